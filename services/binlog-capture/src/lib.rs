@@ -1,0 +1,1 @@
+//! Publishes MySQL's rows and DDL to Kafka.

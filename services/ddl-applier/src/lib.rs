@@ -1,0 +1,1 @@
+//! Applies the DDL topic to Doris.

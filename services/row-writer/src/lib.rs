@@ -1,0 +1,1 @@
+//! Loads the row topics into Doris.

@@ -1,0 +1,1 @@
+//! What a MySQL statement does to table definitions.

@@ -1,0 +1,1 @@
+//! Doris's names, types, SQL and Stream Load.

@@ -1,0 +1,1 @@
+//! MySQL rows, from binlog or snapshot, as JSON bytes.

@@ -1,0 +1,57 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Charset, Column, ColumnId, TableName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableDef {
+    /// In MySQL's order, invisible columns included.
+    pub columns: Vec<Column>,
+    /// The primary key, named `PRIMARY`, and the unique indexes over plain columns.
+    pub unique_keys: Vec<UniqueKey>,
+    pub foreign_keys: Vec<ForeignKey>,
+    /// What a new column inherits.
+    pub charset: Charset,
+    pub comment: String,
+    pub next_column_id: ColumnId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UniqueKey {
+    pub name: String,
+    pub parts: Vec<KeyPart>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyPart {
+    pub column: ColumnId,
+    pub prefix: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignKey {
+    pub name: String,
+    pub parent: TableName,
+    pub parent_columns: Vec<String>,
+    /// CASCADE or SET NULL: InnoDB then changes this table's rows without logging them.
+    pub acts_on_delete: bool,
+    pub acts_on_update: bool,
+}
+
+impl TableDef {
+    pub fn column(&self, id: ColumnId) -> Option<&Column> {
+        self.columns.iter().find(|column| column.id == id)
+    }
+
+    /// The columns that identify a row: the primary key, else the first unique key without
+    /// nullable columns. Empty for a keyless table.
+    pub fn key(&self) -> Vec<&Column> {
+        let primary_first = self.unique_keys.iter().filter(|key| key.name == "PRIMARY");
+        primary_first
+            .chain(&self.unique_keys)
+            .find_map(|key| {
+                let usable = |part: &KeyPart| self.column(part.column).filter(|column| !column.nullable);
+                key.parts.iter().map(usable).collect()
+            })
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,9 @@
+//! The model of a MySQL table. It is stored in Kafka, so its serialised form is part of the wire format.
+
+mod column;
+mod definition;
+mod name;
+
+pub use column::{Charset, Column, ColumnId, ColumnType, IntWidth, LobSize, Members};
+pub use definition::{ForeignKey, KeyPart, TableDef, UniqueKey};
+pub use name::{TableName, quote_identifier};

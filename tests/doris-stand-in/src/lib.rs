@@ -1,0 +1,1 @@
+//! A stand-in for Apache Doris, for tests.

@@ -1,0 +1,1 @@
+//! Runs Lockstep on the local stack and compares both sides.
