@@ -1,12 +1,18 @@
 use serde::{Deserialize, Serialize};
 
 /// Names a column across renames. A table never reuses one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ColumnId(pub u32);
 
 /// A MySQL character set by its canonical lower-case name, such as `utf8mb3` or `gbk`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Charset(pub String);
+
+impl Default for Charset {
+    fn default() -> Self {
+        Self("utf8mb4".into())
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {

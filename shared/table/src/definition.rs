@@ -2,12 +2,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Charset, Column, ColumnId, TableName};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableDef {
     /// In MySQL's order, invisible columns included.
     pub columns: Vec<Column>,
     /// The primary key, named `PRIMARY`, and the unique indexes over plain columns.
     pub unique_keys: Vec<UniqueKey>,
+    /// The remaining indexes, by name. Their names decide what MySQL calls the next unnamed unique key.
+    pub other_indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
     /// What a new column inherits.
     pub charset: Charset,
@@ -19,6 +21,15 @@ pub struct TableDef {
 pub struct UniqueKey {
     pub name: String,
     pub parts: Vec<KeyPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    pub name: String,
+    /// `None` stands for an expression.
+    pub parts: Vec<Option<KeyPart>>,
+    /// MySQL made it for a foreign key, and drops it once another index can serve.
+    pub implicit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,5 +5,5 @@ mod definition;
 mod name;
 
 pub use column::{Charset, Column, ColumnId, ColumnType, IntWidth, LobSize, Members};
-pub use definition::{ForeignKey, KeyPart, TableDef, UniqueKey};
+pub use definition::{ForeignKey, Index, KeyPart, TableDef, UniqueKey};
 pub use name::{TableName, quote_identifier};

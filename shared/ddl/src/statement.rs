@@ -1,0 +1,104 @@
+//! What `interpret` is given and what it answers.
+
+use std::collections::BTreeMap;
+
+use lockstep_table::{Charset, ColumnId, TableDef, TableName};
+
+/// The settings under which a statement ran, as its binlog event records them.
+#[derive(Clone, Debug, Default)]
+pub struct Session {
+    pub database: Option<String>,
+    pub sql_mode: u64,
+    pub server_charset: Option<Charset>,
+    /// As logged: `+08:00`, `SYSTEM` or a name.
+    pub time_zone: Option<String>,
+    /// When the statement started.
+    pub unix_micros: i64,
+    pub explicit_defaults_for_timestamp: Option<bool>,
+    /// `lower_case_table_names` is not 0, so database and table names are folded.
+    pub lower_case_names: bool,
+    /// MariaDB runs `/*M! */` comments, and its JSON is a LONGTEXT.
+    pub mariadb: bool,
+}
+
+/// The definitions in force before a statement.
+pub trait Schema {
+    fn table(&self, name: &TableName) -> Option<&TableDef>;
+    fn database_charset(&self, database: &str) -> Option<&Charset>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Statement {
+    Begin,
+    Commit,
+    Rollback,
+    RollbackToSavepoint,
+    /// The xid as logged. It is the same text in `XaCommit` and `XaRollback`.
+    XaStart(String),
+    XaCommit(String),
+    XaRollback(String),
+    /// Changes no table. The kind comes from a fixed list, so it can label a metric.
+    Ignored(&'static str),
+    /// In the order in which MySQL applies them.
+    Changes(Vec<Change>),
+}
+
+/// A `reason` or `rewrite` never quotes the statement, which may hold secrets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    DatabaseSet {
+        name: String,
+        charset: Charset,
+    },
+    DatabaseDropped {
+        name: String,
+    },
+    Created {
+        name: TableName,
+        definition: TableDef,
+    },
+    Altered {
+        name: TableName,
+        definition: TableDef,
+        /// The wire text that existing rows hold in each added column, unless that is NULL.
+        fills: BTreeMap<ColumnId, String>,
+        /// Why existing rows may hold values that the definitions and `fills` do not tell.
+        rewrite: Option<String>,
+    },
+    /// Also for names that the schema lacks, such as views.
+    Renamed {
+        from: TableName,
+        to: TableName,
+    },
+    Truncated {
+        name: TableName,
+    },
+    Dropped {
+        name: TableName,
+    },
+    /// Rows changed with no row events.
+    RowsChanged {
+        name: TableName,
+        reason: String,
+    },
+    /// The definition must be read from the server.
+    Unknown {
+        name: TableName,
+        reason: String,
+    },
+    /// Even the table is unknown.
+    Unclear {
+        reason: String,
+    },
+}
+
+/// Why a definition could not be derived. It never quotes the statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParseError {
+    #[error("expected {expected} at byte {offset}")]
+    Syntax { expected: &'static str, offset: usize },
+    #[error("{0} is not supported")]
+    Unsupported(&'static str),
+    #[error("{0} is not known")]
+    Missing(&'static str),
+}
