@@ -1,0 +1,76 @@
+//! The named settings, which can change while the stand-in runs. The README describes each.
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Settings {
+    pub backends: u8,
+    pub string_type_length_soft_limit_bytes: usize,
+    pub streaming_load_max_mb: u32,
+    pub max_running_txn_num_per_db: usize,
+    pub label_num_threshold: usize,
+    pub label_retention_ms: u32,
+    pub tombstone_retention_ms: u32,
+    pub heavy_job_ms: u32,
+    pub busy_after_job_ms: u32,
+    pub name_rules: NameRules,
+    pub old_desc_spellings: bool,
+    pub old_load_replies: bool,
+    pub unescape_defaults: bool,
+    pub delete_by_predicate: bool,
+    pub no_op_modify_starts_job: bool,
+    pub unconvertible_becomes_null: bool,
+    pub truncate_fails_open_loads: bool,
+}
+
+/// Whose patterns a name must match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum NameRules {
+    #[serde(rename = "strictest")]
+    Strictest,
+    #[serde(rename = "2.1")]
+    Old,
+    #[serde(rename = "4.x")]
+    New,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            backends: 1,
+            string_type_length_soft_limit_bytes: 1 << 20,
+            streaming_load_max_mb: 10_240,
+            max_running_txn_num_per_db: 1000,
+            label_num_threshold: 2000,
+            label_retention_ms: 12 * 3_600_000,
+            tombstone_retention_ms: 60_000,
+            heavy_job_ms: 300,
+            busy_after_job_ms: 50,
+            name_rules: NameRules::Strictest,
+            old_desc_spellings: false,
+            old_load_replies: false,
+            unescape_defaults: false,
+            delete_by_predicate: false,
+            no_op_modify_starts_job: false,
+            unconvertible_becomes_null: false,
+            truncate_fails_open_loads: false,
+        }
+    }
+}
+
+impl Settings {
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let mut all: serde_json::Map<String, Value> = serde_json::from_value(serde_json::to_value(*self)?)?;
+        let Some(current) = all.get_mut(name) else {
+            bail!("unknown setting `{name}`; use one of: {}", all.keys().cloned().collect::<Vec<_>>().join(", "));
+        };
+        *current = match value.parse() {
+            Ok(parsed) if !current.is_string() => parsed,
+            _ => value.into(),
+        };
+        *self = serde_json::from_value(all.into()).with_context(|| format!("bad value for the setting `{name}`"))?;
+        Ok(())
+    }
+}
