@@ -1,0 +1,43 @@
+PROFILE ?= release
+ROWS ?= 1000000
+FILE ?= tests/scenarios
+CARGO_TARGET_DIR ?= target
+
+HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
+SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql tether)
+
+.PHONY: help demo up down scenario measure test lint build install
+
+help: ## List these commands
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+demo: build ## Watch rows and an ALTER reach Doris. Real Doris: DORIS_QUERY_ADDR=host:9030 DORIS_HTTP_ADDR=host:8030
+	@$(HARNESS) demo
+
+up: build ## Leave the demo's stack and pipeline running. Takes the same variables, and DORIS_USER and DORIS_PASSWORD
+	@deploy/stack/background start $(HARNESS)
+
+down: ## Stop what `make up` started
+	@deploy/stack/background stop
+
+scenario: build ## Run SQL scripts through the pipeline and compare both sides: FILE="files or folders"
+	@$(HARNESS) scenario $(FILE)
+
+measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
+	@$(HARNESS) measure --rows $(ROWS)
+
+test: override PROFILE = dev
+test: lint build ## Run the linters and every test
+	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast
+
+lint: install ## Run rustfmt, clippy and shellcheck
+	@deploy/stack/install shellcheck
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	.stack/shellcheck/bin/shellcheck $(SCRIPTS)
+
+build: install ## Build lockstep and the harness: PROFILE=release or dev
+	cargo build --workspace --profile $(PROFILE)
+
+install: ## Install MySQL and Kafka into .stack/
+	@deploy/stack/install mysql kafka
