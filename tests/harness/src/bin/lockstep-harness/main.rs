@@ -1,0 +1,94 @@
+//! The program behind the Makefile's commands.
+
+mod demo;
+mod measure;
+mod playground;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Parser;
+use lockstep_harness::{Stack, scenario};
+use playground::DorisChoice;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Runs Lockstep on a local MySQL and Kafka, with a stand-in for Doris.
+#[derive(Parser)]
+enum Command {
+    /// Show changes arriving in Doris, then compare both sides.
+    Demo(DorisChoice),
+    /// Keep the demo's stack and pipeline running until a signal.
+    Up {
+        #[command(flatten)]
+        doris: DorisChoice,
+        /// Where to write how each part is reached, once all are ready.
+        #[arg(long)]
+        directions: PathBuf,
+    },
+    /// Run SQL scripts through the pipeline and compare both sides.
+    Scenario {
+        /// Files, or folders of them.
+        paths: Vec<PathBuf>,
+    },
+    /// Measure capture and the writer on the snapshot and binlog paths.
+    Measure {
+        /// Rounded up to a multiple of 1000.
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=2_000_000_000))]
+        rows: u32,
+    },
+    /// Run a program with LOCKSTEP_TEST_MYSQL_URL and LOCKSTEP_TEST_KAFKA_BROKERS naming fresh servers.
+    WithStack { program: OsString, arguments: Vec<OsString> },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run_until_signal(Command::parse()).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A signal drops the command, and with it the processes and the data that it owns.
+async fn run_until_signal(command: Command) -> Result<bool> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        passed = run(command) => passed,
+        _ = interrupt.recv() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("terminated")),
+    }
+}
+
+async fn run(command: Command) -> Result<bool> {
+    match command {
+        Command::Demo(doris) => demo::run(doris).await.map(|()| true),
+        Command::Up { doris, directions } => playground::keep_running(doris, &directions).await.map(|()| true),
+        Command::Scenario { paths } => {
+            let outcomes = scenario::run(&scenario::find(&paths)?).await?;
+            Ok(outcomes.iter().all(|outcome| outcome.result.is_ok()))
+        }
+        Command::Measure { rows } => measure::run(rows).await.map(|()| true),
+        Command::WithStack { program, arguments } => with_stack(program, arguments).await,
+    }
+}
+
+async fn with_stack(program: OsString, arguments: Vec<OsString>) -> Result<bool> {
+    let stack = Stack::start("with-stack").await?;
+    let status = tokio::process::Command::new(&program)
+        .args(arguments)
+        .env("LOCKSTEP_TEST_MYSQL_URL", stack.mysql.url())
+        .env("LOCKSTEP_TEST_KAFKA_BROKERS", stack.kafka.brokers())
+        .kill_on_drop(true)
+        .status()
+        .await
+        .with_context(|| format!("cannot run {}", program.display()))?;
+    if status.success() {
+        stack.finish()?;
+    }
+    Ok(status.success())
+}

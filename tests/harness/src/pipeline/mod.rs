@@ -1,0 +1,165 @@
+//! A running pipeline, and what a test can wait for.
+
+mod builder;
+mod metrics;
+mod service;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+pub use builder::PipelineBuilder;
+pub use metrics::Metrics;
+pub use service::{Role, Service};
+
+use crate::wait::POLL_INTERVAL;
+use crate::{BinlogPosition, Comparison};
+
+/// Its processes are killed when it is dropped.
+pub struct Pipeline {
+    pub services: Vec<Service>,
+    pub comparison: Comparison,
+    /// The longest that one wait may take.
+    pub timeout: Duration,
+    /// A wait fails early once a table has been parked for this long.
+    pub parked_timeout: Duration,
+    /// Holds the logs.
+    pub dir: PathBuf,
+    pub config_file: PathBuf,
+    env: Vec<(String, String)>,
+}
+
+impl Pipeline {
+    fn new(comparison: Comparison, dir: PathBuf, config_file: PathBuf, env: Vec<(String, String)>) -> Self {
+        let (timeout, parked_timeout) = (Duration::from_secs(90), Duration::from_secs(5));
+        Self { services: Vec::new(), comparison, timeout, parked_timeout, dir, config_file, env }
+    }
+
+    /// Adds a process, which is yet to be started.
+    pub fn add(&mut self, role: Role) -> Result<&mut Service> {
+        let log = self.dir.join(format!("{}-{}.log", self.services.len() + 1, role.subcommand()));
+        let service = self.services.push_mut(Service::new(role, &self.config_file, &log)?);
+        for (name, value) in &self.env {
+            service.env(name, value);
+        }
+        Ok(service)
+    }
+
+    /// The first process that has this role. Panics if there is none.
+    pub fn service(&mut self, role: Role) -> &mut Service {
+        self.services.iter_mut().find(|service| service.acts_as(role)).expect("no process has this role")
+    }
+
+    fn started(&self) -> impl Iterator<Item = &Service> {
+        self.services.iter().filter(|service| service.process.is_started())
+    }
+
+    /// The metrics of the first running process that has this role.
+    pub async fn metrics(&self, role: Role) -> Result<Metrics> {
+        let service = self.started().find(|service| service.acts_as(role));
+        service.with_context(|| format!("no {} is running", role.subcommand()))?.metrics().await
+    }
+
+    /// The snapshots, since capture last started, that were not a table's first.
+    pub async fn repeat_snapshots(&self) -> Result<u64> {
+        let metrics = self.metrics(Role::Capture).await?;
+        let count = |labels| metrics.sum("lockstep_capture_snapshots_total", labels);
+        Ok(count(&[]) - count(&[("cause", "initial")]))
+    }
+
+    /// Stops each running process with SIGTERM, and fails unless all exit with 0.
+    pub async fn terminate(&mut self) -> Result<()> {
+        for index in 0..self.services.len() {
+            let service = &mut self.services[index];
+            if service.process.is_started() {
+                service.terminate().await.map_err(|error| self.with_logs(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Polls until `condition` succeeds, and on a timeout gives its last error, with the end of each log.
+    /// Fails early if a process ends by itself or a table stays parked.
+    pub async fn wait_until<T>(&mut self, condition: impl AsyncFnMut(&Self) -> Result<T>) -> Result<T> {
+        self.poll(condition).await.map_err(|error| self.with_logs(error))
+    }
+
+    /// Waits until capture has committed all that MySQL has logged so far.
+    pub async fn wait_until_captured(&mut self) -> Result<()> {
+        let end = BinlogPosition::end_of(&self.comparison.mysql).await?;
+        self.wait_until(async |pipeline| pipeline.ensure_captured(end).await).await
+    }
+
+    /// Waits until the pipeline has dealt with all that MySQL has logged so far, and Doris equals MySQL.
+    pub async fn wait_until_equal(&mut self) -> Result<()> {
+        let end = BinlogPosition::end_of(&self.comparison.mysql).await?;
+        let settled = self.poll(async |pipeline| {
+            pipeline.ensure_captured(end).await?;
+            pipeline.ensure_applied().await
+        });
+        if let Err(error) = settled.await {
+            let differences = self.comparison.ensure_equal().await.err();
+            let differences = differences.map_or("Doris equals MySQL".to_owned(), |error| format!("{error:#}"));
+            return Err(self.with_logs(anyhow!("{error:#}\n{differences}")));
+        }
+        self.wait_until(async |pipeline| pipeline.comparison.ensure_equal().await).await
+    }
+
+    async fn ensure_captured(&self, end: BinlogPosition) -> Result<()> {
+        for service in self.started().filter(|service| service.acts_as(Role::Capture)) {
+            ensure!(service.is_ready().await, "lockstep {} is not ready", service.role.subcommand());
+        }
+        let metrics = self.metrics(Role::Capture).await?;
+        let committed = BinlogPosition {
+            file_number: metrics.value("lockstep_capture_binlog_file_number")?,
+            offset: metrics.value("lockstep_capture_binlog_position_bytes")?,
+        };
+        ensure!(committed >= end, "capture has committed {committed:?}, short of {end:?}");
+        Ok(())
+    }
+
+    /// A scrape is not atomic, so each figure is read in a later one than the figure that makes it final.
+    async fn ensure_applied(&self) -> Result<()> {
+        let pending = self.metrics(Role::Capture).await?.value("lockstep_capture_snapshots_pending")?;
+        ensure!(pending == 0, "{pending} snapshots are pending");
+        let published = self.metrics(Role::Capture).await?.value("lockstep_capture_ddl_records")?;
+        let applied = self.metrics(Role::Applier).await?.value("lockstep_applier_ddl_records")?;
+        ensure!(applied >= published, "the applier has applied {applied} of {published} DDL records");
+        Ok(())
+    }
+
+    async fn poll<T>(&mut self, mut condition: impl AsyncFnMut(&Self) -> Result<T>) -> Result<T> {
+        let started = Instant::now();
+        let mut last_unparked = started;
+        loop {
+            self.services.iter_mut().try_for_each(|service| service.process.check())?;
+            let unmet = match condition(self).await {
+                Ok(value) => return Ok(value),
+                Err(unmet) => unmet,
+            };
+            let parked = self.parked().await;
+            if parked.is_empty() {
+                last_unparked = Instant::now();
+            } else if last_unparked.elapsed() > self.parked_timeout {
+                bail!("parked: {}\n{unmet:#}", parked.join("; "));
+            }
+            ensure!(started.elapsed() < self.timeout, "after {:?}: {unmet:#}", self.timeout);
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// The labels of each parked table, from the processes that answer.
+    pub async fn parked(&self) -> Vec<String> {
+        let mut parked = Vec::new();
+        for service in self.started() {
+            parked.extend(service.metrics().await.iter().flat_map(|metrics| metrics.raised("lockstep_table_parked")));
+        }
+        parked
+    }
+
+    /// Adds the end of each process's log to an error.
+    pub fn with_logs(&self, error: Error) -> Error {
+        let tails: Vec<_> = self.services.iter().map(|service| service.process.log_tail()).collect();
+        anyhow!("{error:#}\n{}", tails.join("\n"))
+    }
+}
