@@ -25,3 +25,48 @@ pub enum Mismatch {
     #[error("the binlog's description of the table is damaged; snapshot the table again")]
     Damaged,
 }
+
+/// What is wrong with a value, before the column is known. One byte, so that it costs the hot path nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Truncated,
+    OutOfRange,
+    DamagedJson,
+    WrongType,
+    NullKey,
+    CharsetNotLoaded,
+    TooManyKeyParts,
+    InvalidText,
+    AmbiguousKeyText,
+    InvalidKeyDate,
+    LossyLabel,
+}
+
+impl Fault {
+    #[cold]
+    pub(crate) fn in_column(self, column: &str) -> RowError {
+        let malformed = |cause| RowError::Malformed { column: column.to_owned(), cause };
+        let unrepresentable = |cause, fix| RowError::Unrepresentable { column: column.to_owned(), cause, fix };
+        match self {
+            Self::Truncated => malformed("the row ends too soon"),
+            Self::OutOfRange => malformed("the value is outside its type's range"),
+            Self::DamagedJson => malformed("its binary JSON is damaged"),
+            Self::WrongType => malformed("MySQL sent another type than the definition has"),
+            Self::NullKey => malformed("it is part of the key but is NULL"),
+            Self::CharsetNotLoaded => malformed("its character set was not loaded from MySQL"),
+            Self::TooManyKeyParts => unrepresentable("makes the key too long", "use a key of at most 32 columns"),
+            Self::InvalidText => {
+                unrepresentable("holds bytes that are not text in its character set", "correct the value in MySQL")
+            }
+            Self::AmbiguousKeyText => unrepresentable(
+                "is part of the key and holds a character with no Unicode form of its own, so two keys could merge",
+                "correct the value in MySQL, or convert the column to utf8mb4",
+            ),
+            Self::InvalidKeyDate => unrepresentable(
+                "is part of the key and holds an invalid date, or the date that stands for the all-zero date",
+                "correct the value in MySQL",
+            ),
+            Self::LossyLabel => RowError::NeedsRead { column: column.to_owned() },
+        }
+    }
+}

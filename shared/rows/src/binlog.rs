@@ -1,0 +1,150 @@
+//! Row images from the binlog.
+
+use std::sync::Arc;
+
+use lockstep_table::Members;
+
+use crate::codec::{Field, RowCodec};
+use crate::cursor::{big_endian, little_endian, prefixed, signed_little_endian, take};
+use crate::error::{Fault, RowError};
+use crate::number::{write_float, write_integer};
+use crate::string::{escaped, write_quoted_base64};
+use crate::temporal::{DateTime, Shape, Time};
+use crate::{decimal, jsonb};
+
+/// Decodes the rows that follow one TABLE_MAP event.
+pub struct BinlogDecoder {
+    pub(crate) codec: Arc<RowCodec>,
+    pub(crate) cells: Vec<Cell>,
+}
+
+impl BinlogDecoder {
+    /// Consumes one full row image from the front of `data`. Appends `{"column":value,...}` to `out`, and the
+    /// key's columns in the same form to `key`, if the table has a key. An error leaves all three as they were.
+    pub fn row(&self, data: &mut &[u8], out: &mut Vec<u8>, key: &mut Vec<u8>) -> Result<(), RowError> {
+        let mut rest = *data;
+        let nulls = take(&mut rest, self.cells.len().div_ceil(8));
+        self.codec.write_row(out, key, |index, field, out| match (nulls?[index / 8] >> (index % 8)) & 1 {
+            0 => self.cells[index].write(out, field, &mut rest),
+            _ => field.write_null(out),
+        })?;
+        *data = rest;
+        Ok(())
+    }
+}
+
+/// How a column is laid out in a row image. `len` counts the value's bytes, `prefix` those of its length.
+pub(crate) enum Cell {
+    Signed { len: usize },
+    Unsigned { len: usize },
+    Bit { len: usize },
+    Year,
+    Float,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    Date,
+    DateTime { fraction: u8 },
+    Timestamp { fraction: u8 },
+    Time { fraction: u8 },
+    OldDateTime,
+    OldTimestamp,
+    OldTime,
+    Text { prefix: usize, padded: bool },
+    Bytes { prefix: usize },
+    Binary { len: u8 },
+    Enum { len: usize, labels: Labels },
+    Set { len: usize, labels: Labels },
+    Json,
+}
+
+impl Cell {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>, field: &Field, data: &mut &[u8]) -> Result<(), Fault> {
+        let in_key = field.in_key();
+        let date_time =
+            |value: DateTime, out: &mut _, fraction| value.write_json(out, Shape::DateTime { fraction }, in_key);
+        match *self {
+            Self::Signed { len } => write_integer(out, signed_little_endian(data, len)?),
+            Self::Unsigned { len } => write_integer(out, little_endian(data, len)?),
+            Self::Bit { len } => write_integer(out, big_endian(data, len)?),
+            Self::Year => match little_endian(data, 1)? {
+                0 => out.push(b'0'),
+                since_1900 => write_integer(out, 1900 + since_1900),
+            },
+            Self::Float => write_float(out, f32::from_bits(little_endian(data, 4)? as u32), in_key)?,
+            Self::Double => write_float(out, f64::from_bits(little_endian(data, 8)?), in_key)?,
+            Self::Decimal { precision, scale } => {
+                out.push(b'"');
+                decimal::write_packed(out, data, precision, scale)?;
+                out.push(b'"');
+            }
+            Self::Date => DateTime::read_date(data)?.write_json(out, Shape::Date, in_key)?,
+            Self::DateTime { fraction } => date_time(DateTime::read(data, fraction)?, out, fraction)?,
+            Self::Timestamp { fraction } => date_time(DateTime::read_timestamp(data, fraction)?, out, fraction)?,
+            Self::Time { fraction } => Time::read(data, fraction)?.write_json(out, fraction)?,
+            Self::OldDateTime => date_time(DateTime::read_old(data)?, out, 0)?,
+            Self::OldTimestamp => date_time(DateTime::read_old_timestamp(data)?, out, 0)?,
+            Self::OldTime => Time::read_old(data)?.write_json(out, 0)?,
+            Self::Text { prefix, padded } => field.encoding.write_json(out, prefixed(data, prefix)?, padded, in_key)?,
+            Self::Bytes { prefix } => write_quoted_base64(out, prefixed(data, prefix)?),
+            Self::Binary { len } => write_zero_padded(out, prefixed(data, 1)?, len)?,
+            Self::Enum { len, ref labels } => labels.write_enum(out, little_endian(data, len)?)?,
+            Self::Set { len, ref labels } => labels.write_set(out, little_endian(data, len)?)?,
+            Self::Json => jsonb::write_json(out, prefixed(data, 4)?)?,
+        }
+        Ok(())
+    }
+}
+
+/// The binlog drops the trailing zeros of a BINARY.
+fn write_zero_padded(out: &mut Vec<u8>, bytes: &[u8], len: u8) -> Result<(), Fault> {
+    let padded = &mut [0; u8::MAX as usize][..len.into()];
+    padded.get_mut(..bytes.len()).ok_or(Fault::OutOfRange)?.copy_from_slice(bytes);
+    write_quoted_base64(out, padded);
+    Ok(())
+}
+
+/// Escaped labels. `None` where the definition may have lost a character.
+pub(crate) struct Labels(Vec<Option<Vec<u8>>>);
+
+impl Labels {
+    pub(crate) fn new(members: &Members) -> Self {
+        Self(
+            members
+                .labels
+                .iter()
+                .map(|label| (!members.lossy || !label.contains('?')).then(|| escaped(label)))
+                .collect(),
+        )
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> Result<&[u8], Fault> {
+        self.0.get(index).ok_or(Fault::OutOfRange)?.as_deref().ok_or(Fault::LossyLabel)
+    }
+
+    #[inline]
+    fn write_enum(&self, out: &mut Vec<u8>, position: u64) -> Result<(), Fault> {
+        out.push(b'"');
+        if position > 0 {
+            out.extend_from_slice(self.get(position as usize - 1)?);
+        }
+        out.push(b'"');
+        Ok(())
+    }
+
+    fn write_set(&self, out: &mut Vec<u8>, mut mask: u64) -> Result<(), Fault> {
+        out.push(b'"');
+        let start = out.len();
+        while mask != 0 {
+            // Like MySQL, put no comma after a leading empty label.
+            if out.len() > start {
+                out.push(b',');
+            }
+            out.extend_from_slice(self.get(mask.trailing_zeros() as usize)?);
+            mask &= mask - 1;
+        }
+        out.push(b'"');
+        Ok(())
+    }
+}

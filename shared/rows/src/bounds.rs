@@ -1,0 +1,80 @@
+//! Key values as SQL literals, for the bounds of snapshot chunks.
+
+use lockstep_table::{ColumnType, quote_identifier};
+use mysql_async::{Row, Value};
+
+use crate::codec::{Field, RowCodec};
+use crate::decimal;
+use crate::error::{Fault, RowError};
+use crate::snapshot::{date_time, time};
+use crate::temporal::Shape;
+
+impl RowCodec {
+    /// One ASCII literal for each key column. In a [`crate::SNAPSHOT_SESSION`], the column compares with it
+    /// in the index's order. A key date that would park the table is an error here too.
+    pub fn bound_literals(&self, row: &Row) -> Result<Vec<String>, RowError> {
+        let parts = self.key.iter().map(|&index| &self.fields[index]).enumerate();
+        parts
+            .map(|(part, field)| {
+                let value = row.as_ref(part).ok_or(Fault::Truncated);
+                value.and_then(|value| literal(&field.kind, value)).map_err(|fault| fault.in_column(&field.name))
+            })
+            .collect()
+    }
+}
+
+pub(crate) fn select_item(field: &Field) -> String {
+    let name = quote_identifier(&field.name);
+    match field.kind {
+        // An index orders these by number, not by label.
+        ColumnType::Enum(_) | ColumnType::Set(_) | ColumnType::Bit { .. } => format!("CAST({name} AS UNSIGNED)"),
+        _ => name,
+    }
+}
+
+fn literal(kind: &ColumnType, value: &Value) -> Result<String, Fault> {
+    use ColumnType as Type;
+    let date_literal = |shape| {
+        let date = date_time(value)?;
+        date.for_key()?;
+        Ok(format!("'{}'", printed(|out| date.write(out, shape))?))
+    };
+    match (kind, value) {
+        (_, Value::NULL) => Err(Fault::NullKey),
+        (Type::Int { .. } | Type::Year | Type::Enum(_) | Type::Set(_) | Type::Bit { .. }, _) => match value {
+            Value::Int(number) => Ok(number.to_string()),
+            Value::UInt(number) => Ok(number.to_string()),
+            _ => Err(Fault::WrongType),
+        },
+        // MySQL widens a FLOAT to compare it, and 0.1 as a FLOAT is not 0.1 as a DOUBLE.
+        (Type::Float { .. }, Value::Float(number)) => Ok(format!("{:e}", f64::from(*number))),
+        (Type::Double { .. }, Value::Double(number)) => Ok(format!("{number:e}")),
+        (Type::Decimal { scale, .. }, Value::Bytes(text)) => printed(|out| decimal::write_printed(out, text, *scale)),
+        (Type::Date, _) => date_literal(Shape::Date),
+        (&(Type::DateTime { fraction } | Type::Timestamp { fraction }), _) => {
+            date_literal(Shape::DateTime { fraction })
+        }
+        (Type::Time { fraction }, _) => Ok(format!("'{}'", printed(|out| time(value)?.write(out, *fraction))?)),
+        // With the column's character set and no COLLATE, the literal takes the column's collation.
+        (
+            Type::Char { charset, .. } | Type::VarChar { charset, .. } | Type::Text { charset, .. },
+            Value::Bytes(bytes),
+        ) => Ok(format!("_{} {}", charset.0, hex_literal(bytes))),
+        (
+            Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry { .. },
+            Value::Bytes(bytes),
+        ) => Ok(format!("_binary {}", hex_literal(bytes))),
+        _ => Err(Fault::WrongType),
+    }
+}
+
+fn printed(write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>) -> Result<String, Fault> {
+    let mut ascii = Vec::new();
+    write(&mut ascii)?;
+    Ok(ascii.into_iter().map(char::from).collect())
+}
+
+fn hex_literal(bytes: &[u8]) -> String {
+    let digits: String = bytes.iter().map(|byte| format!("{byte:02X}")).collect();
+    format!("x'{digits}'")
+}

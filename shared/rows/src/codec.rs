@@ -1,0 +1,125 @@
+//! What both paths share: a table's columns, and the objects around their values.
+
+use lockstep_table::{ColumnType, TableDef};
+
+use crate::charset::{Charsets, Encoding};
+use crate::error::{Fault, RowError};
+use crate::string::escaped;
+use crate::{bounds, snapshot};
+
+/// MariaDB's limit. MySQL's is 16.
+const MAX_KEY_PARTS: usize = 32;
+
+/// Encodes the rows of one version of one table.
+pub struct RowCodec {
+    pub(crate) fields: Vec<Field>,
+    /// Indexes into `fields`, in key order.
+    pub(crate) key: Vec<usize>,
+    select_list: String,
+    bound_select_list: String,
+}
+
+pub(crate) struct Field {
+    pub name: String,
+    pub kind: ColumnType,
+    pub encoding: Encoding,
+    /// `,"name":`
+    prefix: Vec<u8>,
+    key_part: Option<usize>,
+}
+
+impl Field {
+    pub(crate) fn in_key(&self) -> bool {
+        self.key_part.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn write_null(&self, out: &mut Vec<u8>) -> Result<(), Fault> {
+        if self.in_key() {
+            return Err(Fault::NullKey);
+        }
+        out.extend_from_slice(b"null");
+        Ok(())
+    }
+}
+
+impl RowCodec {
+    pub fn new(def: &TableDef, charsets: &Charsets) -> Result<Self, RowError> {
+        let mut fields = Vec::new();
+        for column in &def.columns {
+            fields.push(Field {
+                name: column.name.clone(),
+                kind: column.kind.clone(),
+                encoding: Encoding::of_column(&column.kind, charsets).map_err(|fault| fault.in_column(&column.name))?,
+                prefix: [b",\"", escaped(&column.name).as_slice(), b"\":"].concat(),
+                key_part: None,
+            });
+        }
+        if fields.is_empty() {
+            return Err(RowError::Malformed { column: String::new(), cause: "the definition has no columns" });
+        }
+        let mut key = Vec::new();
+        for part in def.key() {
+            if key.len() == MAX_KEY_PARTS {
+                return Err(Fault::TooManyKeyParts.in_column(&part.name));
+            }
+            if let Some(index) = def.columns.iter().position(|column| std::ptr::eq(column, part)) {
+                fields[index].key_part = Some(key.len());
+                key.push(index);
+            }
+        }
+        let select_list = fields.iter().map(snapshot::select_item).collect::<Vec<_>>().join(", ");
+        let bound_select_list = key.iter().map(|&at| bounds::select_item(&fields[at])).collect::<Vec<_>>().join(", ");
+        Ok(Self { fields, key, select_list, bound_select_list })
+    }
+
+    /// For `SELECT <list> FROM t`, whose rows go to [`Self::snapshot_row`].
+    pub fn select_list(&self) -> &str {
+        &self.select_list
+    }
+
+    /// For `SELECT <list> FROM t ORDER BY <key>`, whose rows go to [`Self::bound_literals`]. Empty without a key.
+    pub fn bound_select_list(&self) -> &str {
+        &self.bound_select_list
+    }
+
+    /// Appends the row to `out` and its key to `key`, or nothing on an error.
+    /// Key values are copied from the row, so the two cannot differ.
+    #[inline]
+    pub(crate) fn write_row(
+        &self,
+        out: &mut Vec<u8>,
+        key: &mut Vec<u8>,
+        mut write_value: impl FnMut(usize, &Field, &mut Vec<u8>) -> Result<(), Fault>,
+    ) -> Result<(), RowError> {
+        let row_start = out.len();
+        let mut key_spans = [(0, 0); MAX_KEY_PARTS];
+        for (index, field) in self.fields.iter().enumerate() {
+            let start = out.len();
+            out.extend_from_slice(&field.prefix);
+            if let Err(fault) = write_value(index, field, out) {
+                out.truncate(row_start);
+                return Err(fault.in_column(&field.name));
+            }
+            if let Some(part) = field.key_part {
+                key_spans[part] = (start, out.len());
+            }
+        }
+        if !self.key.is_empty() {
+            let key_start = key.len();
+            for &(start, end) in &key_spans[..self.key.len()] {
+                key.extend_from_slice(&out[start..end]);
+            }
+            close_object(key, key_start);
+        }
+        close_object(out, row_start);
+        Ok(())
+    }
+}
+
+/// Turns `,"a":1,"b":2` into `{"a":1,"b":2}`.
+#[inline]
+fn close_object(out: &mut Vec<u8>, start: usize) {
+    out[start] = b'{';
+    out.push(b'}');
+}

@@ -1,0 +1,84 @@
+//! Rows that a SELECT returned over the binary protocol.
+
+use lockstep_table::{ColumnType, quote_identifier};
+use mysql_async::{Row, Value};
+
+use crate::codec::{Field, RowCodec};
+use crate::cursor::big_endian;
+use crate::decimal;
+use crate::error::{Fault, RowError};
+use crate::number::{write_float, write_integer};
+use crate::string::write_quoted_base64;
+use crate::temporal::{Clock, DateTime, Shape, Time};
+
+/// What a connection must run before its rows are given to a [`RowCodec`]. They then hold what the binlog holds.
+pub const SNAPSHOT_SESSION: &str = "SET character_set_results = binary, time_zone = '+00:00', sql_mode = ''";
+
+impl RowCodec {
+    /// Appends the same bytes as [`crate::BinlogDecoder::row`] does for this row, or nothing on an error.
+    /// The row must come from a prepared statement, because the text protocol rounds floats.
+    pub fn snapshot_row(&self, row: &Row, out: &mut Vec<u8>, key: &mut Vec<u8>) -> Result<(), RowError> {
+        self.write_row(out, key, |index, field, out| {
+            write_value(out, field, row.as_ref(index).ok_or(Fault::Truncated)?)
+        })
+    }
+}
+
+pub(crate) fn select_item(field: &Field) -> String {
+    let name = quote_identifier(&field.name);
+    match field.kind {
+        ColumnType::Enum(_) | ColumnType::Set(_) => format!("CONVERT({name} USING utf8mb4)"),
+        _ => name,
+    }
+}
+
+fn write_value(out: &mut Vec<u8>, field: &Field, value: &Value) -> Result<(), Fault> {
+    use ColumnType as Type;
+    let in_key = field.in_key();
+    match (&field.kind, value) {
+        (_, Value::NULL) => field.write_null(out)?,
+        (Type::Int { .. } | Type::Year, Value::Int(number)) => write_integer(out, *number),
+        (Type::Int { .. } | Type::Year, Value::UInt(number)) => write_integer(out, *number),
+        (Type::Bit { .. }, Value::Bytes(bytes)) if bytes.len() <= 8 => {
+            write_integer(out, big_endian(&mut bytes.as_slice(), bytes.len())?);
+        }
+        (Type::Float { .. }, Value::Float(number)) => write_float(out, *number, in_key)?,
+        (Type::Double { .. }, Value::Double(number)) => write_float(out, *number, in_key)?,
+        (Type::Decimal { scale, .. }, Value::Bytes(text)) => {
+            out.push(b'"');
+            decimal::write_printed(out, text, *scale)?;
+            out.push(b'"');
+        }
+        (Type::Date, _) => date_time(value)?.write_json(out, Shape::Date, in_key)?,
+        (&(Type::DateTime { fraction } | Type::Timestamp { fraction }), _) => {
+            date_time(value)?.write_json(out, Shape::DateTime { fraction }, in_key)?;
+        }
+        (Type::Time { fraction }, _) => time(value)?.write_json(out, *fraction)?,
+        (Type::Char { .. }, Value::Bytes(bytes)) => field.encoding.write_json(out, bytes, true, in_key)?,
+        (Type::VarChar { .. } | Type::Text { .. } | Type::Enum(_) | Type::Set(_) | Type::Json, Value::Bytes(bytes)) => {
+            field.encoding.write_json(out, bytes, false, in_key)?;
+        }
+        (
+            Type::Binary { .. }
+            | Type::VarBinary { .. }
+            | Type::Blob { .. }
+            | Type::Geometry { .. }
+            | Type::Vector { .. },
+            Value::Bytes(bytes),
+        ) => write_quoted_base64(out, bytes),
+        _ => return Err(Fault::WrongType),
+    }
+    Ok(())
+}
+
+pub(crate) fn date_time(value: &Value) -> Result<DateTime, Fault> {
+    let &Value::Date(year, month, day, hour, minute, second, micros) = value else { return Err(Fault::WrongType) };
+    let clock = Clock { hour: hour.into(), minute: minute.into(), second: second.into(), micros };
+    Ok(DateTime { year: year.into(), month: month.into(), day: day.into(), clock })
+}
+
+pub(crate) fn time(value: &Value) -> Result<Time, Fault> {
+    let &Value::Time(negative, days, hours, minute, second, micros) = value else { return Err(Fault::WrongType) };
+    let hour = days.saturating_mul(24).saturating_add(hours.into());
+    Ok(Time { negative, clock: Clock { hour, minute: minute.into(), second: second.into(), micros } })
+}
