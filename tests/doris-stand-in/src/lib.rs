@@ -1,13 +1,31 @@
 //! A stand-in for Apache Doris, for tests.
+//!
+//! It refuses what Doris refuses and silently drops what Doris drops. Whatever it does not model is an error, so a
+//! client cannot come to rely on behaviour that nobody looked up.
 
+mod cluster;
+mod faults;
+mod http;
+mod load;
+mod mysql;
 mod settings;
+mod sql;
+mod table;
 
+use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use tokio::net::TcpListener;
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 
+use crate::cluster::Cluster;
 use crate::settings::Settings;
+
+const TICK: Duration = Duration::from_millis(10);
 
 /// How to start. A port of 0 means any free one.
 #[derive(Clone, Default)]
@@ -27,32 +45,82 @@ impl Options {
     }
 }
 
-/// Holds the three ports until it is dropped. It does not serve them yet.
+/// A running stand-in on loopback. Dropping it closes its ports and connections and forgets its data.
 pub struct StandIn {
-    addrs: [SocketAddr; 3],
-    _listeners: [TcpListener; 3],
+    query_addr: SocketAddr,
+    fe_http_addr: SocketAddr,
+    be_http_addr: SocketAddr,
+    _tasks: JoinSet<()>,
 }
 
 impl StandIn {
     pub async fn start(options: Options) -> Result<Self> {
-        let all =
-            [bind(options.query_port).await?, bind(options.fe_http_port).await?, bind(options.be_http_port).await?];
-        Ok(Self { addrs: [all[0].local_addr()?, all[1].local_addr()?, all[2].local_addr()?], _listeners: all })
+        let (query, query_addr) = bind(options.query_port).await?;
+        let (frontend, fe_http_addr) = bind(options.fe_http_port).await?;
+        let (backend, be_http_addr) = bind(options.be_http_port).await?;
+        let cluster = Mutex::new(Cluster::new(options.settings));
+        let server = Arc::new(Server { cluster, password: options.password, be_http_addr });
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(accept(query, server.clone(), mysql::serve));
+        tasks.spawn(accept(frontend, server.clone(), |stream, server| {
+            http::serve(stream, server, http::Role::Frontend)
+        }));
+        tasks.spawn(accept(backend, server.clone(), |stream, server| http::serve(stream, server, http::Role::Backend)));
+        tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                server.cluster.lock().advance(Instant::now());
+            }
+        });
+        Ok(Self { query_addr, fe_http_addr, be_http_addr, _tasks: tasks })
     }
 
     pub fn query_addr(&self) -> SocketAddr {
-        self.addrs[0]
+        self.query_addr
     }
 
     pub fn fe_http_addr(&self) -> SocketAddr {
-        self.addrs[1]
+        self.fe_http_addr
     }
 
     pub fn be_http_addr(&self) -> SocketAddr {
-        self.addrs[2]
+        self.be_http_addr
     }
 }
 
-async fn bind(port: u16) -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| format!("cannot listen on port {port}"))
+/// What all connections share.
+struct Server {
+    cluster: Mutex<Cluster>,
+    password: String,
+    be_http_addr: SocketAddr,
+}
+
+const USER: &str = "root";
+
+fn not_modelled(what: impl Display) -> anyhow::Error {
+    anyhow!("doris-stand-in does not model {what}")
+}
+
+async fn bind(port: u16) -> Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
+        .with_context(|| format!("cannot listen on 127.0.0.1:{port}; stop what uses that port, or choose another"))?;
+    let addr = listener.local_addr()?;
+    Ok((listener, addr))
+}
+
+async fn accept<F>(listener: TcpListener, server: Arc<Server>, serve: fn(TcpStream, Arc<Server>) -> F)
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    // Owning the connections here is what closes them on drop. A connection's error concerns only its client.
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+            Ok(stream) => drop(connections.spawn(serve(stream, server.clone()))),
+            Err(_) => tokio::time::sleep(TICK).await,
+        }
+        while connections.try_join_next().is_some() {}
+    }
 }

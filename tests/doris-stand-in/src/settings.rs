@@ -1,5 +1,7 @@
 //! The named settings, which can change while the stand-in runs. The README describes each.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -73,4 +75,8 @@ impl Settings {
         *self = serde_json::from_value(all.into()).with_context(|| format!("bad value for the setting `{name}`"))?;
         Ok(())
     }
+}
+
+pub fn millis(ms: u32) -> Duration {
+    Duration::from_millis(ms.into())
 }

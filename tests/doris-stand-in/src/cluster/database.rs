@@ -1,0 +1,133 @@
+//! One database: its tables, and the statements and commits that change them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::jobs::Job;
+use super::transactions::{Batch, Transactions};
+use crate::settings::{Settings, millis};
+use crate::table::schema::Schema;
+use crate::table::storage::{Change, Storage};
+
+pub struct Table {
+    pub id: u64,
+    /// TRUNCATE swaps in a new one, and a commit skips a partition that is gone.
+    pub partition: u64,
+    pub schema: Arc<Schema>,
+    pub storage: Storage,
+}
+
+impl Table {
+    pub fn new(id: u64, schema: Schema) -> Self {
+        Self { id, partition: id, schema: Arc::new(schema), storage: Storage::default() }
+    }
+
+    /// Starts a batch against the table as it is now.
+    pub fn batch(&self) -> Batch {
+        Batch { table: self.id, partition: self.partition, schema: self.schema.clone(), changes: Vec::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct Database {
+    pub tables: BTreeMap<String, Table>,
+    pub transactions: Transactions,
+    pub jobs: Vec<Job>,
+}
+
+impl Database {
+    pub fn table(&mut self, name: &str) -> Result<&mut Table> {
+        self.tables.get_mut(name).with_context(|| format!("Unknown table '{name}'"))
+    }
+
+    /// The table, if no heavy job holds it.
+    pub fn idle_table(&mut self, name: &str) -> Result<&mut Table> {
+        let id = self.table(name)?.id;
+        ensure!(
+            !self.jobs.iter().any(|job| job.holds(id)),
+            "Table[{name}]'s state(SCHEMA_CHANGE) is not NORMAL. Do not allow doing ALTER ops"
+        );
+        self.table(name)
+    }
+
+    pub fn drop_table(&mut self, name: &str, force: bool) -> Result<()> {
+        if !force {
+            let id = self.idle_table(name)?.id;
+            self.transactions.check_all_visible(|table| table == id)?;
+        }
+        self.take_table(name).map(drop)
+    }
+
+    pub fn rename_table(&mut self, from: &str, to: String) -> Result<()> {
+        ensure!(!self.tables.contains_key(&to), "Table name[{to}] is already used");
+        let table = self.take_table(from)?;
+        self.tables.insert(to, table);
+        Ok(())
+    }
+
+    pub fn replace_table(&mut self, name: &str, with: String, swap: bool) -> Result<()> {
+        ensure!(name != with, "Can not replace table[{name}] with itself");
+        self.idle_table(&with)?;
+        let (old, new) = (self.take_table(name)?, self.take_table(&with)?);
+        self.tables.insert(name.to_owned(), new);
+        self.tables.extend(swap.then_some((with, old)));
+        Ok(())
+    }
+
+    fn take_table(&mut self, name: &str) -> Result<Table> {
+        self.table(name)?;
+        self.tables.remove(name).context("the table is gone")
+    }
+
+    /// Commits by the table's name, as Doris does, and returns whether the rows are visible yet.
+    pub fn commit(
+        &mut self,
+        transaction: u64,
+        name: &str,
+        mut batch: Batch,
+        delay: Duration,
+        settings: &Settings,
+    ) -> Result<bool> {
+        let table = self.table(name)?;
+        ensure!(table.id == batch.table, "table {name} was replaced during the load");
+        ensure!(
+            table.partition == batch.partition || !settings.truncate_fails_open_loads,
+            "partition {} of table {name} does not exist",
+            batch.partition
+        );
+        // A load that began during a heavy job is written to both copies.
+        if !table.schema.can_read(&batch.schema) {
+            for change in &mut batch.changes {
+                let cells = table.schema.convert(&change.cells, &batch.schema, settings.unconvertible_becomes_null)?;
+                *change = Change::new(&table.schema, cells, change.sequence, change.effect);
+            }
+        }
+        let now = Instant::now();
+        self.transactions.commit(transaction, batch, now + delay)?;
+        self.publish(now);
+        Ok(!self.transactions.is_unpublished(transaction))
+    }
+
+    fn publish(&mut self, now: Instant) {
+        while let Some(batch) = self.transactions.next_to_publish(now) {
+            if let Some(table) = self.tables.values_mut().find(|table| table.partition == batch.partition) {
+                batch.changes.into_iter().for_each(|change| table.storage.apply(change, now));
+            }
+        }
+    }
+
+    pub fn advance(&mut self, settings: &Settings, now: Instant) {
+        self.publish(now);
+        self.transactions.expire(settings, now);
+        for job in self.jobs.iter_mut().filter(|job| job.is_active()) {
+            let table = self.tables.values_mut().find(|table| table.id == job.table);
+            job.advance(table, &self.transactions, settings, now);
+        }
+        for table in self.tables.values_mut().filter(|table| !table.schema.is_on("disable_auto_compaction")) {
+            table.storage.purge_tombstones(|at| at + millis(settings.tombstone_retention_ms) <= now);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The HTTP ports of the frontend and the backend.
+
+mod control;
+mod frontend;
+mod stream_load;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
+use tokio::net::TcpStream;
+
+use crate::{Server, USER};
+
+type Request = hyper::Request<hyper::body::Incoming>;
+type Response = hyper::Response<Full<Bytes>>;
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Frontend,
+    Backend,
+}
+
+pub async fn serve(stream: TcpStream, server: Arc<Server>, role: Role) -> Result<()> {
+    let service = service_fn(|request| route(request, &server, role));
+    // With half-close, a load whose body has arrived goes on to commit even if its client has left.
+    Ok(http1::Builder::new().half_close(true).serve_connection(TokioIo::new(stream), service).await?)
+}
+
+/// An error closes the connection without a reply.
+async fn route(request: Request, server: &Arc<Server>, role: Role) -> Result<Response> {
+    let uri = request.uri().clone();
+    let segments: Vec<_> =
+        uri.path().split('/').skip(1).map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
+    let path: Vec<&str> = segments.iter().map(Cow::as_ref).collect();
+    Ok(match (role, request.method().clone(), path.as_slice()) {
+        (_, _, ["_stand_in", rest @ ..]) => control::handle(&request, server, rest),
+        (_, Method::GET, ["api", "health"]) => frontend::health(role),
+        (Role::Frontend, Method::GET, ["api", "backends"]) => frontend::backends(&request, server),
+        (Role::Frontend, Method::GET, ["api", database, "get_load_state"]) => {
+            frontend::load_state(&request, server, database)
+        }
+        (Role::Frontend, Method::PUT, ["api", _, _, "_stream_load"]) => frontend::redirect(&request, server)?,
+        (Role::Backend, Method::PUT, ["api", database, table, "_stream_load"]) => {
+            stream_load::handle(request, server, database, table).await?
+        }
+        (Role::Backend, Method::GET, ["api", "_load_error_log"]) => stream_load::error_log(&request, server),
+        _ => plain(StatusCode::NOT_FOUND, "Not Found, or a route that doris-stand-in does not model".into()),
+    })
+}
+
+fn plain(status: StatusCode, text: String) -> Response {
+    let mut response = Response::new(text.into());
+    *response.status_mut() = status;
+    response
+}
+
+/// Doris answers 200 to success and failure alike.
+fn json(body: serde_json::Value) -> Response {
+    let mut response = Response::new(format!("{body:#}\n").into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn parameters(request: &Request) -> Vec<(String, String)> {
+    form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned().collect()
+}
+
+fn parameter(request: &Request, name: &str) -> Option<String> {
+    parameters(request).into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+}
+
+fn authenticate(request: &Request, server: &Server) -> Result<()> {
+    let encoded = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
+    let Some(credentials) = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) else {
+        anyhow::bail!("[NOT_AUTHORIZED]no valid Basic authorization");
+    };
+    anyhow::ensure!(credentials == format!("{USER}:{}", server.password).as_bytes(), "[NOT_AUTHORIZED]Access denied");
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! Stream Load on the backend: one transaction, planned when the headers arrive.
+//!
+//! The body is read and parsed outside the cluster's lock, so DDL can overtake a load, as it can in Doris.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use http_body_util::{BodyExt, Limited};
+use hyper::StatusCode;
+use hyper::body::Body;
+use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderValue, TRANSFER_ENCODING};
+use serde_json::{Value, json};
+
+use super::{Request, Response, authenticate, json, parameter, plain};
+use crate::Server;
+use crate::cluster::transactions::{Batch, LabelInUse};
+use crate::faults::Fault;
+use crate::load::{self, Headers, Plan, Tally};
+use crate::settings::Settings;
+
+const KEPT_ERROR_LOGS: usize = 1000;
+
+pub async fn handle(request: Request, server: &Server, database: &str, table: &str) -> Result<Response> {
+    let started = Instant::now();
+    let label = match request.headers().get("label") {
+        Some(label) => String::from_utf8_lossy(label.as_bytes()).into_owned(),
+        None => uuid::Uuid::new_v4().to_string(),
+    };
+    let (id, settings) = {
+        let mut cluster = server.cluster.lock();
+        (cluster.next_id(), cluster.settings)
+    };
+    let mut load = Load { server, database, table, id, label, settings, body_bytes: None, tally: Tally::default() };
+    let result = load.run(request).await;
+    if result.is_err() {
+        let _ = server.cluster.lock().database(database).map(|database| database.transactions.abort(id));
+    }
+    let result = match result {
+        Ok(Ending::NoReply) => bail!("the reply is lost"),
+        Ok(Ending::Visible) => Ok(("Success", "OK")),
+        Ok(Ending::Committed) => {
+            Ok(("Publish Timeout", "[PUBLISH_TIMEOUT]transaction commit successfully, BUT data will be visible later"))
+        }
+        Err(error) => Err(error),
+    };
+    let mut response = json(load.reply(result, started.elapsed()));
+    if load.body_bytes.is_none() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    Ok(response)
+}
+
+pub fn error_log(request: &Request, server: &Server) -> Response {
+    let wanted = parameter(request, "file").and_then(|file| file.strip_prefix("error_log_")?.parse().ok());
+    match server.cluster.lock().error_logs.iter().find(|(id, _)| Some(*id) == wanted) {
+        Some((_, log)) => plain(StatusCode::OK, log.clone()),
+        None => plain(StatusCode::NOT_FOUND, "no such error log".into()),
+    }
+}
+
+enum Ending {
+    Visible,
+    Committed,
+    NoReply,
+}
+
+struct Load<'a> {
+    server: &'a Server,
+    database: &'a str,
+    table: &'a str,
+    id: u64,
+    label: String,
+    settings: Settings,
+    /// `None` until the whole body is read.
+    body_bytes: Option<usize>,
+    tally: Tally,
+}
+
+impl Load<'_> {
+    fn fire(&self, fault: Fault) -> Option<Duration> {
+        self.server.cluster.lock().faults.fire(fault, self.database, self.table)
+    }
+
+    fn fail_on(&self, fault: Fault, message: &'static str) -> Result<()> {
+        self.fire(fault).map_or(Ok(()), |_| Err(anyhow!(message)))
+    }
+
+    async fn run(&mut self, request: Request) -> Result<Ending> {
+        authenticate(&request, self.server)?;
+        let headers = Headers::parse(request.headers())?;
+        let max_bytes = u64::from(self.settings.streaming_load_max_mb) << 20;
+        let framings = [CONTENT_LENGTH, TRANSFER_ENCODING].map(|name| request.headers().contains_key(name));
+        ensure!(
+            framings[0] != framings[1],
+            "[INVALID_ARGUMENT]set exactly one of content_length and transfer-encoding"
+        );
+        let announced = request.body().size_hint().lower();
+        ensure!(
+            announced <= max_bytes,
+            "[EXCEEDED_LIMIT]body size {announced} exceed BE's conf `streaming_load_max_mb` {max_bytes}"
+        );
+
+        self.fail_on(Fault::EarlyReply, "[SERVICE_UNAVAILABLE]Have not get FE Master heartbeat yet")?;
+        self.fail_on(
+            Fault::TooManyTransactions,
+            "[ANALYSIS_ERROR]current running txns on db is 1000, larger than limit 1000",
+        )?;
+        let mut batch = self.begin(headers.timeout)?;
+        let plan = Plan::new(batch.schema.clone(), &headers, self.settings.string_type_length_soft_limit_bytes)?;
+        if let Some(duration) = self.fire(Fault::AbandonedLoad) {
+            self.server
+                .cluster
+                .lock()
+                .database(self.database)?
+                .transactions
+                .abort_at(self.id, Instant::now() + duration);
+            return Ok(Ending::NoReply);
+        }
+
+        let reading = Limited::new(request.into_body(), max_bytes.try_into()?).collect();
+        let body = tokio::time::timeout(headers.timeout, reading).await.context("[TIMEOUT]the body did not arrive")?;
+        let body = body
+            .map_err(|error| anyhow!("[INTERNAL_ERROR]receive body don't equal with body bytes: {error}"))?
+            .to_bytes();
+        self.body_bytes = Some(body.len());
+        self.fail_on(
+            Fault::TooManyVersions,
+            "[INTERNAL_ERROR][E-235]failed to init rowset builder. version count: 2001, exceed limit: 2000",
+        )?;
+        self.fail_on(Fault::MemoryLimit, "[CANCELLED][MEM_LIMIT_EXCEEDED]process memory used exceeds its limit")?;
+
+        let max_filter_ratio = headers.max_filter_ratio;
+        (batch.changes, self.tally) = tokio::task::spawn_blocking(move || load::read(&body, &headers, &plan)).await??;
+        self.check_quality(max_filter_ratio)?;
+        if let Some(duration) = self.fire(Fault::SlowLoad) {
+            tokio::time::sleep(duration).await;
+        }
+        self.commit(batch)
+    }
+
+    fn begin(&self, timeout: Duration) -> Result<Batch> {
+        let Self { label, database, table, .. } = self;
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte);
+        ensure!(
+            (1..=128).contains(&label.len()) && label.bytes().all(is_legal),
+            "[ANALYSIS_ERROR]Label format error. regex: ^[-_A-Za-z0-9:]{{1,128}}$, label: {label}"
+        );
+        let mut cluster = self.server.cluster.lock();
+        let found = cluster
+            .databases
+            .get_mut(*database)
+            .with_context(|| format!("[ANALYSIS_ERROR]unknown database, database={database}"))?;
+        let batch =
+            found.tables.get(*table).with_context(|| format!("[NOT_FOUND]unknown table, tableName={table}"))?.batch();
+        let limit = self.settings.max_running_txn_num_per_db;
+        found.transactions.begin(self.id, label, batch.table, Instant::now() + timeout, limit)?;
+        Ok(batch)
+    }
+
+    fn check_quality(&self, max_filter_ratio: f64) -> Result<()> {
+        let Tally { total, filtered, reasons } = &self.tally;
+        if *filtered > 0 {
+            let logs = &mut self.server.cluster.lock().error_logs;
+            logs.push_front((self.id, reasons.join("\n") + "\n"));
+            logs.truncate(KEPT_ERROR_LOGS);
+        }
+        if *filtered as f64 > max_filter_ratio * *total as f64 {
+            ensure!(
+                !self.settings.old_load_replies,
+                "[CANCELLED][DATA_QUALITY_ERROR]Encountered unqualified data, stop processing"
+            );
+            bail!("[DATA_QUALITY_ERROR]too many filtered rows");
+        }
+        Ok(())
+    }
+
+    fn commit(&self, batch: Batch) -> Result<Ending> {
+        let delay = self.fire(Fault::PublishTimeout).unwrap_or(Duration::ZERO);
+        let is_visible = self.server.cluster.lock().database(self.database)?.commit(
+            self.id,
+            self.table,
+            batch,
+            delay,
+            &self.settings,
+        )?;
+        self.fail_on(
+            Fault::FailedCommitReply,
+            "[THRIFT_RPC_ERROR]failed to call frontend service, reason: No more data to read.",
+        )?;
+        Ok(match self.fire(Fault::LostReply) {
+            Some(_) => Ending::NoReply,
+            None if is_visible => Ending::Visible,
+            None => Ending::Committed,
+        })
+    }
+
+    fn reply(&self, result: Result<(&str, &str)>, elapsed: Duration) -> Value {
+        let Tally { total, filtered, reasons } = &self.tally;
+        let is_new_failure = result.is_err() && !self.settings.old_load_replies;
+        let mut reply = json!({"TxnId": self.id, "Label": self.label, "Comment": "", "TwoPhaseCommit": "false"});
+        let (status, message) = match &result {
+            Ok((status, message)) => (*status, message.to_string()),
+            Err(error) if error.is::<LabelInUse>() => ("Label Already Exists", error.to_string()),
+            Err(error) => ("Fail", format!("{error:#}")),
+        };
+        reply["Status"] = status.into();
+        if let Some(in_use) = result.as_ref().err().and_then(|error| error.downcast_ref::<LabelInUse>()) {
+            (reply["TxnId"], reply["ExistingJobStatus"]) = ((-1).into(), in_use.job_status.into());
+        }
+        reply["Message"] = message.into();
+        reply["NumberTotalRows"] = (*total).into();
+        reply["NumberLoadedRows"] = if is_new_failure { 0 } else { total - filtered }.into();
+        reply["NumberFilteredRows"] = (*filtered).into();
+        reply["NumberUnselectedRows"] = 0.into();
+        reply["LoadBytes"] = self.body_bytes.unwrap_or(0).into();
+        reply["LoadTimeMs"] = (elapsed.as_millis() as u64).into();
+        for phase in ["BeginTxn", "StreamLoadPut", "ReadData", "WriteData", "ReceiveData", "CommitAndPublish"] {
+            reply[format!("{phase}TimeMs")] = 0.into();
+        }
+        if let Some(first) = reasons.first() {
+            reply["ErrorURL"] =
+                format!("http://{}/api/_load_error_log?file=error_log_{}", self.server.be_http_addr, self.id).into();
+            if is_new_failure {
+                reply["FirstErrorMsg"] = first.as_str().into();
+            }
+        }
+        reply
+    }
+}

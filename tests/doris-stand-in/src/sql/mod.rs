@@ -1,0 +1,12 @@
+//! The SQL that the stand-in understands: parsed in `parse`, run by a `Session`.
+
+mod parse;
+mod query;
+mod session;
+mod show;
+mod statement;
+mod write;
+
+pub use parse::names as parse_names;
+pub use query::Relation;
+pub use session::{Outcome, SERVER_VERSION, Session};

@@ -1,0 +1,99 @@
+//! Parses SELECT and conditions.
+
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+
+use anyhow::{Result, ensure};
+
+use super::table_name;
+use super::tokens::Tokens;
+use crate::not_modelled;
+use crate::sql::statement::{Condition, Item, Select, Selection};
+
+const MAX_BRACKET_DEPTH: usize = 32;
+const COMPARISONS: [(&str, &[Ordering]); 7] = [
+    ("=", &[Equal]),
+    ("!=", &[Less, Greater]),
+    ("<>", &[Less, Greater]),
+    ("<", &[Less]),
+    ("<=", &[Less, Equal]),
+    (">", &[Greater]),
+    (">=", &[Greater, Equal]),
+];
+
+pub fn select(tokens: &mut Tokens) -> Result<Select> {
+    let items = tokens.separated(",", |tokens| {
+        let start = tokens.position();
+        let item = item(tokens)?;
+        let heading = if let Item::Column(name) = &item { name.clone() } else { tokens.text_since(start) };
+        Ok((item, tokens.after("AS", Tokens::name)?.unwrap_or(heading)))
+    })?;
+    Ok(Select { items, from: tokens.after("FROM", table_name)?, selection: selection(tokens)? })
+}
+
+fn item(tokens: &mut Tokens) -> Result<Item> {
+    Ok(if tokens.eat("*") {
+        Item::All
+    } else if tokens.eat("COUNT ( * )") {
+        Item::Count
+    } else if tokens.eat("@@") {
+        Item::Variable(tokens.word()?.to_ascii_lowercase())
+    } else if tokens.eat("DATABASE ( )") {
+        Item::Function("database".to_owned())
+    } else if let Some(digits) = tokens.digits() {
+        Item::Integer(digits.to_owned())
+    } else if let Some(literal) = tokens.literal() {
+        Item::Text(literal.unescaped())
+    } else {
+        let name = tokens.name()?;
+        if tokens.eat("( )") { Item::Function(name.to_ascii_lowercase()) } else { Item::Column(name) }
+    })
+}
+
+pub fn selection(tokens: &mut Tokens) -> Result<Selection> {
+    let sort_key = |tokens: &mut Tokens| Ok((tokens.name()?, !tokens.eat("ASC") && tokens.eat("DESC")));
+    let condition = tokens.after("WHERE", condition)?;
+    let order = tokens.after("ORDER BY", |tokens| tokens.separated(",", sort_key))?.unwrap_or_default();
+    let limit = tokens.after("LIMIT", Tokens::integer)?;
+    let offset = if limit.is_some() { tokens.after("OFFSET", Tokens::integer)? } else { None };
+    Ok(Selection { condition, order, offset: offset.unwrap_or(0), limit })
+}
+
+pub fn condition(tokens: &mut Tokens) -> Result<Condition> {
+    disjunction(tokens, 0)
+}
+
+fn disjunction(tokens: &mut Tokens, depth: usize) -> Result<Condition> {
+    ensure!(depth < MAX_BRACKET_DEPTH, not_modelled("conditions nested this deep"));
+    let conjunction =
+        |tokens: &mut Tokens| tokens.separated("AND", |tokens| predicate(tokens, depth)).map(Condition::All);
+    tokens.separated("OR", conjunction).map(Condition::Any)
+}
+
+fn predicate(tokens: &mut Tokens, depth: usize) -> Result<Condition> {
+    if tokens.eat("(") {
+        let inner = disjunction(tokens, depth + 1)?;
+        return tokens.expect(")").map(|()| inner);
+    }
+    let column = tokens.name()?;
+    let compare = |accepted, tokens: &mut Tokens| {
+        Ok(Condition::Compare { column: column.clone(), accepted, literal: literal(tokens)? })
+    };
+    if tokens.eat("IN") {
+        tokens.list(|tokens| compare(&[Equal], tokens)).map(Condition::Any)
+    } else if let Some((_, accepted)) = COMPARISONS.into_iter().find(|(symbol, _)| tokens.eat(symbol)) {
+        compare(accepted, tokens)
+    } else if tokens.eat("IS") {
+        let expected = !tokens.eat("NOT");
+        tokens.expect("NULL").map(|()| Condition::IsNull { column, expected })
+    } else {
+        Err(tokens.unexpected("a comparison, IN or IS"))
+    }
+}
+
+fn literal(tokens: &mut Tokens) -> Result<String> {
+    if let Some(literal) = tokens.literal() {
+        return Ok(literal.unescaped());
+    }
+    let sign = if tokens.eat("-") { "-" } else { "" };
+    tokens.number().map(|number| format!("{sign}{number}")).ok_or_else(|| tokens.unexpected("a number or a string"))
+}

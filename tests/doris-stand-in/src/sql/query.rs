@@ -1,0 +1,139 @@
+//! Filters, sorts and projects rows that are already out of the lock.
+
+use std::cmp::Ordering;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::statement::{Condition, Item, Selection};
+use crate::not_modelled;
+use crate::table::cells::{self, Cells};
+use crate::table::names::same_column;
+use crate::table::schema::Column;
+use crate::table::types::{DataType, MAX_VARCHAR_BYTES};
+use crate::table::value;
+
+const TEXT: DataType = DataType::Varchar(MAX_VARCHAR_BYTES);
+
+/// Rows, and the columns to read from them.
+pub struct Relation {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Cells>,
+}
+
+pub type Filter<'a> = Box<dyn Fn(&[u8]) -> bool + 'a>;
+
+impl Relation {
+    pub fn of_text<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [Option<String>; N]>) -> Self {
+        let encode = |row: [Option<String>; N]| {
+            let mut encoded = Vec::new();
+            row.iter().for_each(|cell| cells::push(&mut encoded, cell.as_deref()));
+            Cells::from(encoded)
+        };
+        let columns = headings.iter().enumerate().map(|(slot, heading)| Column::new(heading, TEXT, slot)).collect();
+        Self { columns, rows: rows.into_iter().map(encode).collect() }
+    }
+
+    /// What a SELECT without FROM reads.
+    pub fn one_empty_row() -> Self {
+        Self::of_text([], [[]])
+    }
+
+    /// `lookup` gives the value of a variable or a function.
+    pub fn select(
+        mut self,
+        items: Vec<(Item, String)>,
+        mut selection: Selection,
+        lookup: impl Fn(&Item) -> Result<Option<String>>,
+    ) -> Result<Self> {
+        if let [(Item::Count, heading)] = items.as_slice() {
+            let matching = self.narrow(Selection { condition: selection.condition.take(), ..Selection::default() })?;
+            self = Self::of_text([heading.as_str()], [[Some(matching.rows.len().to_string())]]);
+            self.columns[0].data_type = DataType::BigInt;
+            return self.narrow(selection);
+        }
+        let mut columns = Vec::new();
+        for (item, name) in items {
+            // No row has the last slot, so every row reads the fill.
+            let constant = |data_type, fill| Column { fill, ..Column::new(&name, data_type, usize::MAX) };
+            match item {
+                Item::All if self.columns.is_empty() => bail!("SELECT * needs a table"),
+                Item::All => columns.extend(self.columns.iter().cloned()),
+                Item::Column(source) => columns.push(Column { name, ..find(&self.columns, &source)?.clone() }),
+                Item::Integer(digits) => columns.push(constant(DataType::BigInt, Some(digits))),
+                Item::Text(text) => columns.push(constant(TEXT, Some(text))),
+                Item::Variable(_) | Item::Function(_) => columns.push(constant(TEXT, lookup(&item)?)),
+                Item::Count => bail!(not_modelled("COUNT(*) beside other items")),
+            }
+        }
+        Ok(Self { columns, rows: self.narrow(selection)?.rows })
+    }
+
+    pub fn narrow(mut self, selection: Selection) -> Result<Self> {
+        if let Some(condition) = &selection.condition {
+            let matches = filter(condition, &self.columns)?;
+            self.rows.retain(|row| matches(row));
+        }
+        if !selection.order.is_empty() {
+            self.rows = self.sorted(&selection.order)?;
+        }
+        self.rows.drain(..selection.offset.min(self.rows.len()));
+        self.rows.truncate(selection.limit.unwrap_or(usize::MAX));
+        Ok(self)
+    }
+
+    fn sorted(&self, order: &[(String, bool)]) -> Result<Vec<Cells>> {
+        let mut keys = Vec::new();
+        for (name, descending) in order {
+            let column = comparable(&self.columns, name)?;
+            let ranks: Vec<_> = self.rows.iter().map(|row| value::rank(column.read(row)?, column.data_type)).collect();
+            keys.push((ranks, *descending));
+        }
+        let mut indexes: Vec<_> = (0..self.rows.len()).collect();
+        indexes.sort_unstable_by(|&a, &b| {
+            let mut orders = keys.iter().filter_map(|(ranks, descending)| {
+                ranks[a].partial_cmp(&ranks[b]).map(|order| if *descending { order.reverse() } else { order })
+            });
+            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        });
+        Ok(indexes.into_iter().map(|index| self.rows[index].clone()).collect())
+    }
+}
+
+pub fn filter<'a>(condition: &'a Condition, columns: &'a [Column]) -> Result<Filter<'a>> {
+    let each = |parts: &'a [Condition]| parts.iter().map(|part| filter(part, columns)).collect::<Result<Vec<_>>>();
+    Ok(match condition {
+        Condition::Compare { column, accepted, literal } => {
+            let column = comparable(columns, column)?;
+            let wanted = value::rank(literal, column.data_type).ok_or_else(|| {
+                not_modelled(format_args!("comparing a column of type {} with '{literal}'", column.data_type))
+            })?;
+            Box::new(move |row| {
+                let order = column.read(row).and_then(|text| value::rank(text, column.data_type)?.partial_cmp(&wanted));
+                order.is_some_and(|order| accepted.contains(&order))
+            })
+        }
+        Condition::IsNull { column, expected } => {
+            let column = find(columns, column)?;
+            Box::new(move |row| column.read(row).is_none() == *expected)
+        }
+        Condition::All(parts) => {
+            let parts = each(parts)?;
+            Box::new(move |row| parts.iter().all(|matches| matches(row)))
+        }
+        Condition::Any(parts) => {
+            let parts = each(parts)?;
+            Box::new(move |row| parts.iter().any(|matches| matches(row)))
+        }
+    })
+}
+
+fn find<'a>(columns: &'a [Column], name: &str) -> Result<&'a Column> {
+    let column = columns.iter().find(|column| same_column(&column.name, name));
+    column.with_context(|| format!("Unknown column '{name}' in 'table list'"))
+}
+
+fn comparable<'a>(columns: &'a [Column], name: &str) -> Result<&'a Column> {
+    let column = find(columns, name)?;
+    ensure!(column.data_type != DataType::Json, "The JSON column {name} does not support filter, group by or order by");
+    Ok(column)
+}

@@ -1,0 +1,174 @@
+//! One client's session: its variables, and the running of its statements.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::query::Relation;
+use super::statement::{Item, Select, Show, Statement, TableName};
+use super::{parse, show, write};
+use crate::cluster::database::Database;
+use crate::table::create;
+use crate::table::names::Names;
+use crate::{Server, USER, not_modelled};
+
+/// What every Doris release says in the handshake.
+pub const SERVER_VERSION: &str = "5.7.99";
+
+pub enum Outcome {
+    Done { affected_rows: usize, info: String },
+    Rows(Relation),
+}
+
+impl Outcome {
+    pub const DONE: Self = Self::Done { affected_rows: 0, info: String::new() };
+}
+
+pub struct Session {
+    server: Arc<Server>,
+    database: Option<String>,
+    unicode_names: bool,
+}
+
+impl Session {
+    pub fn new(server: Arc<Server>) -> Self {
+        Self { server, database: None, unicode_names: false }
+    }
+
+    /// Forgets what SET did.
+    pub fn reset(&mut self) {
+        self.unicode_names = false;
+    }
+
+    pub fn use_database(&mut self, name: &str) -> Result<Outcome> {
+        self.server.cluster.lock().database(name)?;
+        self.database = Some(name.to_owned());
+        Ok(Outcome::DONE)
+    }
+
+    /// One result for each statement, up to the first that fails.
+    pub fn run(&mut self, sql: &str) -> Vec<Result<Outcome>> {
+        let settings = self.server.cluster.lock().settings;
+        let statements = match parse::statements(sql, &settings) {
+            Ok(statements) => statements,
+            Err(error) => return vec![Err(error)],
+        };
+        let mut results = Vec::new();
+        for statement in statements {
+            results.push(self.execute(statement));
+            if matches!(results.last(), Some(Err(_))) {
+                break;
+            }
+        }
+        results
+    }
+
+    fn execute(&mut self, statement: Statement) -> Result<Outcome> {
+        let names = Names { rules: self.server.cluster.lock().settings.name_rules, unicode: self.unicode_names };
+        match statement {
+            Statement::Select(select) => return self.select(select).map(Outcome::Rows),
+            Statement::Show(show) => return self.show(show).map(Outcome::Rows),
+            Statement::Use(name) => return self.use_database(&name),
+            Statement::Write(TableName { database, table }, change) => {
+                let database = self.resolve(&database)?;
+                let target =
+                    write::Target { database, table: &table, names, session_database: self.database.as_deref() };
+                return target.apply(&mut self.server.cluster.lock(), change);
+            }
+            Statement::Set { name, value } => self.set(&name, &value)?,
+            Statement::Sync => {}
+            Statement::CreateDatabase { name, if_not_exists } => {
+                names.check_database(&name)?;
+                let databases = &mut self.server.cluster.lock().databases;
+                ensure!(
+                    if_not_exists || !databases.contains_key(&name),
+                    "Can't create database '{name}'; database exists"
+                );
+                databases.entry(name).or_insert_with(Database::default);
+            }
+            Statement::DropDatabase { name, if_exists, force } => {
+                let mut cluster = self.server.cluster.lock();
+                if !if_exists || cluster.databases.contains_key(&name) {
+                    cluster.drop_database(&name, force)?;
+                }
+            }
+        }
+        Ok(Outcome::DONE)
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let switch = || match value {
+            "true" | "on" | "1" => Ok(true),
+            "false" | "off" | "0" => Ok(false),
+            _ => bail!("Variable '{name}' can't be set to the value of '{value}'"),
+        };
+        match (name, value) {
+            ("enable_unicode_name_support", _) => self.unicode_names = switch()?,
+            // It matters only to partitioned tables, which cannot be created here.
+            ("delete_without_partition", _) => drop(switch()?),
+            ("names", "utf8" | "utf8mb4") => {}
+            _ => bail!(not_modelled(format_args!("setting '{name}' to '{value}'"))),
+        }
+        Ok(())
+    }
+
+    fn resolve<'a>(&'a self, database: &'a Option<String>) -> Result<&'a str> {
+        database.as_deref().or(self.database.as_deref()).context("No database selected")
+    }
+
+    fn select(&self, Select { items, from, selection }: Select) -> Result<Relation> {
+        let source = match from {
+            None => Relation::one_empty_row(),
+            Some(TableName { database, table }) => match self.resolve(&database)? {
+                "information_schema" => show::information_schema(&self.server.cluster.lock(), &table)?,
+                database => {
+                    let mut cluster = self.server.cluster.lock();
+                    let table = cluster.database(database)?.table(&table)?;
+                    let rows = table.storage.scan().map(|(cells, _)| cells.clone()).collect();
+                    Relation { columns: table.schema.columns.clone(), rows }
+                }
+            },
+        };
+        source.select(items, selection, |item| self.lookup(item))
+    }
+
+    fn lookup(&self, item: &Item) -> Result<Option<String>> {
+        let (Item::Variable(name) | Item::Function(name)) = item else { return Ok(None) };
+        Ok(Some(match (matches!(item, Item::Function(_)), name.as_str()) {
+            (true, "database") => return Ok(self.database.clone()),
+            (true, "user") => format!("'{USER}'@'127.0.0.1'"),
+            (_, "version") => SERVER_VERSION.to_owned(),
+            (false, "version_comment") => "doris-stand-in, not Apache Doris".to_owned(),
+            (false, "max_allowed_packet") => crate::mysql::MAX_MESSAGE_BYTES.to_string(),
+            (false, "wait_timeout") => "28800".to_owned(),
+            (false, "lower_case_table_names") => "0".to_owned(),
+            (false, "enable_unicode_name_support") => self.unicode_names.to_string(),
+            (false, _) => bail!("Unknown system variable '{name}'"),
+            (true, _) => bail!(not_modelled(format_args!("the function {name}"))),
+        }))
+    }
+
+    fn show(&self, what: Show) -> Result<Relation> {
+        let mut cluster = self.server.cluster.lock();
+        let old_spellings = cluster.settings.old_desc_spellings;
+        let mut schema = |name: &TableName| -> Result<_> {
+            Ok(cluster.database(self.resolve(&name.database)?)?.table(&name.table)?.schema.clone())
+        };
+        Ok(match what {
+            Show::Describe(name) => show::describe(&*schema(&name)?, old_spellings),
+            Show::FullColumns(name) => show::full_columns(&*schema(&name)?),
+            Show::CreateTable(name) => {
+                let sql = create::print(&name.table, &*schema(&name)?, old_spellings);
+                Relation::of_text(["Table", "Create Table"], [[Some(name.table), Some(sql)]])
+            }
+            Show::Databases => show::names("Database", cluster.databases.keys()),
+            Show::Tables(database) => {
+                let name = self.resolve(&database)?;
+                show::names(&format!("Tables_in_{name}"), cluster.database(name)?.tables.keys())
+            }
+            Show::Jobs(database, selection) => {
+                show::jobs(&cluster.database(self.resolve(&database)?)?.jobs).narrow(selection)?
+            }
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! What SHOW, DESC and `information_schema` print.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::query::Relation;
+use crate::cluster::Cluster;
+use crate::cluster::jobs::Job;
+use crate::not_modelled;
+use crate::table::schema::Schema;
+use crate::table::types::DataType;
+
+fn text(value: impl ToString) -> Option<String> {
+    Some(value.to_string())
+}
+
+fn either(condition: bool, yes: &str, no: &str) -> Option<String> {
+    text(if condition { yes } else { no })
+}
+
+pub fn names<'a>(heading: &str, names: impl Iterator<Item = &'a String>) -> Relation {
+    Relation::of_text([heading], names.map(|name| [text(name)]))
+}
+
+pub fn describe(schema: &Schema, old_spellings: bool) -> Relation {
+    let rows = schema.columns.iter().map(|column| {
+        [
+            text(&column.name),
+            text(column.data_type.spelling(old_spellings)),
+            either(column.nullable, "Yes", "No"),
+            text(column.key),
+            column.default.as_ref().and_then(text),
+            either(column.key, "", "NONE"),
+        ]
+    });
+    Relation::of_text(["Field", "Type", "Null", "Key", "Default", "Extra"], rows)
+}
+
+/// `Type` has no length, as in the release that answers this from `information_schema`.
+pub fn full_columns(schema: &Schema) -> Relation {
+    let rows = schema.columns.iter().map(|column| {
+        [
+            text(&column.name),
+            text(column.data_type.lossy_name()),
+            text(""),
+            either(column.nullable, "YES", "NO"),
+            either(column.key, "YES", "NO"),
+            column.default.as_ref().and_then(text),
+            either(column.key, "", "NONE"),
+            text(""),
+            text(&column.comment),
+        ]
+    });
+    Relation::of_text(["Field", "Type", "Collation", "Null", "Key", "Default", "Extra", "Privileges", "Comment"], rows)
+}
+
+pub fn jobs(jobs: &[Job]) -> Relation {
+    let time = |at: Timestamp| text(at.strftime("%Y-%m-%d %H:%M:%S.%3f"));
+    let rows = jobs.iter().map(|job| {
+        [
+            text(job.id),
+            text(&job.table_name),
+            time(job.created),
+            job.ended.and_then(time),
+            text(&job.table_name),
+            text(job.id),
+            text(job.table),
+            text("0:0"),
+            text(job.id),
+            text(job.state()),
+            text(job.failure.as_deref().unwrap_or_default()),
+            None,
+            text(86_400),
+        ]
+    });
+    let headings = [
+        "JobId",
+        "TableName",
+        "CreateTime",
+        "FinishTime",
+        "IndexName",
+        "IndexId",
+        "OriginIndexId",
+        "SchemaVersion",
+        "TransactionId",
+        "State",
+        "Msg",
+        "Progress",
+        "Timeout",
+    ];
+    let mut relation = Relation::of_text(headings, rows);
+    relation.columns[0].data_type = DataType::BigInt;
+    relation
+}
+
+pub fn information_schema(cluster: &Cluster, view: &str) -> Result<Relation> {
+    if !view.eq_ignore_ascii_case("tables") {
+        bail!(not_modelled(format_args!("information_schema.{view}")));
+    }
+    let rows = cluster.databases.iter().flat_map(|(database_name, database)| {
+        let tables = database.tables.iter();
+        tables.map(move |(name, table)| {
+            [text(database_name), text(name), text("BASE TABLE"), text(&table.schema.comment)]
+        })
+    });
+    Ok(Relation::of_text(["TABLE_SCHEMA", "TABLE_NAME", "TABLE_TYPE", "TABLE_COMMENT"], rows))
+}

@@ -1,0 +1,99 @@
+//! Statements as parsed.
+
+use std::cmp::Ordering;
+
+use crate::table::alter::Clause;
+use crate::table::create::Definition;
+
+pub struct TableName {
+    pub database: Option<String>,
+    pub table: String,
+}
+
+pub enum Statement {
+    Use(String),
+    Set {
+        name: String,
+        value: String,
+    },
+    Sync,
+    CreateDatabase {
+        name: String,
+        if_not_exists: bool,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        force: bool,
+    },
+    /// A change to one table.
+    Write(TableName, Write),
+    Show(Show),
+    Select(Select),
+}
+
+pub enum Write {
+    Create { source: Source, if_not_exists: bool },
+    Alter(Vec<Clause>),
+    CancelAlter,
+    Truncate,
+    Drop { if_exists: bool, force: bool },
+    Delete(Condition),
+}
+
+pub enum Source {
+    Definition(Definition),
+    Like(TableName),
+}
+
+pub enum Show {
+    Databases,
+    Tables(Option<String>),
+    Describe(TableName),
+    FullColumns(TableName),
+    CreateTable(TableName),
+    Jobs(Option<String>, Selection),
+}
+
+pub struct Select {
+    /// Each with its heading.
+    pub items: Vec<(Item, String)>,
+    pub from: Option<TableName>,
+    pub selection: Selection,
+}
+
+pub enum Item {
+    All,
+    Count,
+    Column(String),
+    Integer(String),
+    Text(String),
+    Variable(String),
+    /// A call without arguments.
+    Function(String),
+}
+
+/// WHERE, ORDER BY and LIMIT.
+#[derive(Default)]
+pub struct Selection {
+    pub condition: Option<Condition>,
+    /// Each column with whether it is descending.
+    pub order: Vec<(String, bool)>,
+    pub offset: usize,
+    pub limit: Option<usize>,
+}
+
+pub enum Condition {
+    /// True when the column's order against the literal is one of `accepted`.
+    Compare {
+        column: String,
+        accepted: &'static [Ordering],
+        literal: String,
+    },
+    IsNull {
+        column: String,
+        expected: bool,
+    },
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+}

@@ -1,0 +1,130 @@
+//! Runs the statements that change one table.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::session::Outcome;
+use super::statement::{Condition, Source, Statement, TableName, Write};
+use super::{parse, query};
+use crate::cluster::database::Table;
+use crate::cluster::jobs::{Job, Work};
+use crate::cluster::{Cluster, SYSTEM_DATABASES};
+use crate::faults::Fault;
+use crate::settings::millis;
+use crate::table::alter::{self, Clause, Plan};
+use crate::table::create::{self, Definition};
+use crate::table::names::Names;
+use crate::table::storage::{Change, Effect, Storage};
+
+pub struct Target<'a> {
+    pub database: &'a str,
+    pub table: &'a str,
+    pub names: Names,
+    pub session_database: Option<&'a str>,
+}
+
+impl Target<'_> {
+    pub fn apply(&self, cluster: &mut Cluster, change: Write) -> Result<Outcome> {
+        ensure!(!SYSTEM_DATABASES.contains(&self.database), "Cannot change the system database '{}'", self.database);
+        let id = cluster.next_id();
+        let database = cluster.database(self.database)?;
+        let exists = database.tables.contains_key(self.table);
+        match change {
+            Write::Create { if_not_exists: true, .. } if exists => {}
+            Write::Create { .. } if exists => bail!("Table '{}' already exists", self.table),
+            Write::Create { source, .. } => self.create(cluster, id, source)?,
+            Write::Alter(clauses) => self.alter(cluster, id, clauses)?,
+            Write::CancelAlter => {
+                let table = database.table(self.table)?.id;
+                let job = database.jobs.iter_mut().find(|job| job.table == table && job.ended.is_none());
+                job.with_context(|| format!("Table[{}] is not under SCHEMA_CHANGE.", self.table))?.cancel();
+            }
+            Write::Truncate => {
+                let table = database.idle_table(self.table)?;
+                (table.partition, table.storage) = (id, Storage::default());
+            }
+            Write::Drop { if_exists: true, .. } if !exists => {}
+            Write::Drop { force, .. } => database.drop_table(self.table, force)?,
+            Write::Delete(condition) => return self.delete(cluster, id, &condition),
+        }
+        Ok(Outcome::DONE)
+    }
+
+    fn create(&self, cluster: &mut Cluster, id: u64, source: Source) -> Result<()> {
+        self.names.check_table(self.table)?;
+        let definition = match source {
+            Source::Definition(definition) => definition,
+            Source::Like(original) => self.reparse(cluster, &original)?,
+        };
+        let schema = definition.into_schema(self.names, cluster.settings.backends)?;
+        cluster.database(self.database)?.tables.insert(self.table.to_owned(), Table::new(id, schema));
+        Ok(())
+    }
+
+    /// CREATE TABLE LIKE runs the printed definition, so it fails where that does not parse back.
+    fn reparse(&self, cluster: &mut Cluster, original: &TableName) -> Result<Definition> {
+        let database = original.database.as_deref().or(self.session_database).context("No database selected")?;
+        let sql = create::print(self.table, &cluster.database(database)?.table(&original.table)?.schema, false);
+        match parse::statements(&sql, &cluster.settings)?.pop() {
+            Some(Statement::Write(_, Write::Create { source: Source::Definition(definition), .. })) => Ok(definition),
+            _ => bail!("Syntax error in the printed definition of {}", original.table),
+        }
+    }
+
+    fn alter(&self, cluster: &mut Cluster, id: u64, clauses: Vec<Clause>) -> Result<()> {
+        let settings = cluster.settings;
+        let is_listed = clauses.iter().any(Clause::is_schema_change);
+        let database = cluster.database(self.database)?;
+        let table = database.idle_table(self.table)?;
+        let table_id = table.id;
+        let work = match alter::plan(&table.schema, clauses, self.names, settings.no_op_modify_starts_job)? {
+            Plan::Rename(name) => return database.rename_table(self.table, name),
+            Plan::Replace { with, swap } => return database.replace_table(self.table, with, swap),
+            Plan::Light(schema) => {
+                table.schema = Arc::new(schema);
+                None
+            }
+            Plan::Heavy(schema) => Some(Work {
+                target: Arc::new(schema),
+                duration: self.fire(cluster, Fault::SlowJob).unwrap_or(millis(settings.heavy_job_ms)),
+                doomed: self.fire(cluster, Fault::CancelledJob).is_some(),
+            }),
+        };
+        if is_listed {
+            cluster.database(self.database)?.jobs.push(Job::new(id, table_id, self.table, work));
+        }
+        Ok(())
+    }
+
+    /// A tombstone gets the deleted row's own sequence, so loading that row again brings it back.
+    fn delete(&self, cluster: &mut Cluster, id: u64, condition: &Condition) -> Result<Outcome> {
+        let settings = cluster.settings;
+        let table = cluster.database(self.database)?.table(self.table)?;
+        let schema = table.schema.clone();
+        ensure!(
+            !schema.sequence_column().is_some_and(|column| column.key),
+            "insert into cols should be corresponding to the query output"
+        );
+        let by_predicate = settings.delete_by_predicate || schema.is_on("enable_mow_light_delete");
+        let effect = if by_predicate { Effect::Erase } else { Effect::Tombstone };
+        let matches = query::filter(condition, &schema.columns)?;
+        let mut batch = table.batch();
+        let doomed = table.storage.scan().filter(|(cells, _)| matches(cells));
+        batch.changes.extend(doomed.map(|(cells, sequence)| Change::new(&schema, cells.clone(), sequence, effect)));
+        let affected_rows = if by_predicate { 0 } else { batch.changes.len() };
+
+        let delay = self.fire(cluster, Fault::SlowDelete).unwrap_or(Duration::ZERO);
+        let label = format!("delete_{id}");
+        let database = cluster.database(self.database)?;
+        // The lock is held until the commit, so the deadline cannot pass.
+        database.transactions.begin(id, &label, batch.table, Instant::now(), settings.max_running_txn_num_per_db)?;
+        let status = if database.commit(id, self.table, batch, delay, &settings)? { "VISIBLE" } else { "COMMITTED" };
+        Ok(Outcome::Done { affected_rows, info: format!("{{'label':'{label}', 'status':'{status}', 'txnId':'{id}'}}") })
+    }
+
+    fn fire(&self, cluster: &mut Cluster, fault: Fault) -> Option<Duration> {
+        cluster.faults.fire(fault, self.database, self.table)
+    }
+}

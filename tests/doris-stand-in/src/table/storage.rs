@@ -1,0 +1,86 @@
+//! Merge-on-write storage: one row or tombstone per key, in no order.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::cells::Cells;
+use super::schema::Schema;
+
+/// The sequence of a row that has none, or whose sequence is NULL.
+pub const NO_SEQUENCE: i128 = i128::MIN;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Upsert,
+    Tombstone,
+    /// Removes the row and leaves no tombstone, as a stored delete predicate does.
+    Erase,
+}
+
+pub struct Change {
+    pub key: Box<[u8]>,
+    pub cells: Cells,
+    pub sequence: i128,
+    pub effect: Effect,
+}
+
+impl Change {
+    pub fn new(schema: &Schema, cells: Cells, sequence: i128, effect: Effect) -> Self {
+        Self { key: schema.key_of(&cells), cells, sequence, effect }
+    }
+}
+
+struct Row {
+    cells: Cells,
+    sequence: i128,
+    deleted_at: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Storage {
+    rows: HashMap<Box<[u8]>, Row>,
+    /// Oldest first. An entry is stale if its key was written again.
+    tombstones: VecDeque<(Instant, Box<[u8]>)>,
+}
+
+impl Storage {
+    /// A lower sequence is discarded without a word, and on a tie the later change wins.
+    pub fn apply(&mut self, Change { key, cells, sequence, effect }: Change, now: Instant) {
+        match self.rows.entry(key) {
+            Entry::Occupied(old) if old.get().sequence > sequence => {}
+            Entry::Occupied(old) if effect == Effect::Erase => drop(old.remove()),
+            Entry::Vacant(_) if effect == Effect::Erase => {}
+            entry => {
+                let deleted_at = (effect == Effect::Tombstone).then_some(now);
+                self.tombstones.extend(deleted_at.map(|at| (at, entry.key().clone())));
+                entry.insert_entry(Row { cells, sequence, deleted_at });
+            }
+        }
+    }
+
+    /// The visible rows, each with its sequence.
+    pub fn scan(&self) -> impl Iterator<Item = (&Cells, i128)> {
+        self.rows.values().filter(|row| row.deleted_at.is_none()).map(|row| (&row.cells, row.sequence))
+    }
+
+    pub fn purge_tombstones(&mut self, is_due: impl Fn(Instant) -> bool) {
+        while let Some((at, key)) = self.tombstones.pop_front_if(|(at, _)| is_due(*at)) {
+            if self.rows.get(&key).is_some_and(|row| row.deleted_at == Some(at)) {
+                self.rows.remove(&key);
+            }
+        }
+    }
+
+    /// The copy that a heavy job builds.
+    pub fn rewrite(&self, old: &Schema, new: &Schema, lenient: bool, now: Instant) -> Result<Self> {
+        let mut copy = Self::default();
+        for row in self.rows.values() {
+            let effect = if row.deleted_at.is_some() { Effect::Tombstone } else { Effect::Upsert };
+            copy.apply(Change::new(new, new.convert(&row.cells, old, lenient)?, row.sequence, effect), now);
+        }
+        Ok(copy)
+    }
+}
