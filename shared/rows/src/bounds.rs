@@ -1,5 +1,7 @@
 //! Key values as SQL literals, for the bounds of snapshot chunks.
 
+use std::cmp::Ordering;
+
 use lockstep_table::{ColumnType, quote_identifier};
 use mysql_async::{Row, Value};
 
@@ -21,6 +23,23 @@ impl RowCodec {
             })
             .collect()
     }
+
+    /// `column < literal`, `=` or `>`, for the key column at `part` and its literal from [`Self::bound_literals`].
+    /// MySQL scans the whole index for an inequality on an ENUM, so that becomes a list of positions.
+    pub fn bound_comparison(&self, part: usize, ordering: Ordering, literal: &str) -> String {
+        let field = &self.fields[self.key[part]];
+        let name = quote_identifier(&field.name);
+        if let (ColumnType::Enum(members), Ok(bound)) = (&field.kind, literal.parse()) {
+            let positions = (0..=members.labels.len()).filter(|position| position.cmp(&bound) == ordering);
+            let list = positions.map(|position| position.to_string()).collect::<Vec<_>>().join(", ");
+            return if list.is_empty() { "FALSE".into() } else { format!("{name} IN ({list})") };
+        }
+        match ordering {
+            Ordering::Less => format!("{name} < {literal}"),
+            Ordering::Equal => format!("{name} = {literal}"),
+            Ordering::Greater => format!("{name} > {literal}"),
+        }
+    }
 }
 
 pub(crate) fn select_item(field: &Field) -> String {
@@ -41,6 +60,8 @@ fn literal(kind: &ColumnType, value: &Value) -> Result<String, Fault> {
     };
     match (kind, value) {
         (_, Value::NULL) => Err(Fault::NullKey),
+        // MySQL compares a SET as a double, which holds 53 bits.
+        (Type::Set(members), _) if members.labels.len() > 53 => Err(Fault::UnorderedKey),
         (Type::Int { .. } | Type::Year | Type::Enum(_) | Type::Set(_) | Type::Bit { .. }, _) => match value {
             Value::Int(number) => Ok(number.to_string()),
             Value::UInt(number) => Ok(number.to_string()),

@@ -72,8 +72,10 @@ impl CharsetTable {
 
     pub(crate) fn decode(&self, mut bytes: &[u8], mut emit: impl FnMut(char)) -> Option<Fidelity> {
         let mut worst = Fidelity::Exact;
-        while !bytes.is_empty() {
-            let mut candidates = (1..=usize::from(self.max_len)).map_while(|len| bytes.split_at_checked(len));
+        while let Some(first) = bytes.first() {
+            // Longest first, because a server may also convert a lead byte that stands alone.
+            let longest = if first.is_ascii() { 1 } else { usize::from(self.max_len) };
+            let mut candidates = (1..=longest).rev().filter_map(|len| bytes.split_at_checked(len));
             let ((character, fidelity), rest) = candidates.find_map(|(head, rest)| Some((self.get(head)?, rest)))?;
             emit(character);
             worst = worst.max(fidelity);
@@ -121,6 +123,7 @@ fn conversion_query(charset: &Charset, pattern: Pattern) -> String {
     // The LIMIT overrides a server's sql_select_limit.
     format!(
         "SELECT {number}, CONV(HEX({unicode}), 16, 10), HEX(CONVERT({unicode} USING {charset})) = HEX({text}) \
-         FROM {tables} WHERE CHAR_LENGTH({text}) = 1 AND HEX({text}) = HEX(CHAR({number})) LIMIT 65536"
+         FROM {tables} WHERE HEX({text}) = HEX(CHAR({number})) AND CHAR_LENGTH({text}) = 1 \
+         AND CHAR_LENGTH({unicode}) = 1 LIMIT 65536"
     )
 }

@@ -36,6 +36,7 @@ pub(crate) enum Fault {
     NullKey,
     CharsetNotLoaded,
     TooManyKeyParts,
+    UnorderedKey,
     InvalidText,
     AmbiguousKeyText,
     InvalidKeyDate,
@@ -55,6 +56,10 @@ impl Fault {
             Self::NullKey => malformed("it is part of the key but is NULL"),
             Self::CharsetNotLoaded => malformed("its character set was not loaded from MySQL"),
             Self::TooManyKeyParts => unrepresentable("makes the key too long", "use a key of at most 32 columns"),
+            Self::UnorderedKey => unrepresentable(
+                "is part of the key and a SET of over 53 members, which MySQL cannot read in ranges",
+                "give the table another primary key",
+            ),
             Self::InvalidText => {
                 unrepresentable("holds bytes that are not text in its character set", "correct the value in MySQL")
             }
