@@ -1,1 +1,120 @@
-fn main() {}
+//! The `lockstep` binary.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{Parser, Subcommand};
+use lockstep_config::Config;
+use lockstep_telemetry::{Readiness, supervise};
+use tokio::runtime::{Handle, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Inside Kubernetes' default grace period.
+const DRAIN_LIMIT: Duration = Duration::from_secs(25);
+
+/// Keeps Apache Doris equal to MySQL through Kafka.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The TOML file. Variables such as LOCKSTEP__MYSQL__PASSWORD override it.
+    #[arg(long, short, global = true, value_name = "FILE", env = "LOCKSTEP_CONFIG")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run all three services in this process.
+    Run,
+    #[command(flatten)]
+    Service(Service),
+}
+
+#[derive(Clone, Copy, Subcommand)]
+enum Service {
+    /// Publish MySQL's rows and DDL to Kafka. Run one.
+    BinlogCapture,
+    /// Create and alter the Doris tables. Run one.
+    DdlApplier,
+    /// Load rows into Doris. Run any number.
+    RowWriter,
+}
+
+impl Service {
+    fn name(self) -> &'static str {
+        match self {
+            Self::BinlogCapture => lockstep_binlog_capture::NAME,
+            Self::DdlApplier => lockstep_ddl_applier::NAME,
+            Self::RowWriter => lockstep_row_writer::NAME,
+        }
+    }
+
+    async fn run(self, config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
+        let once = async || match self {
+            Self::BinlogCapture => lockstep_binlog_capture::run(config, readiness, shutdown).await,
+            Self::DdlApplier => lockstep_ddl_applier::run(config, readiness, shutdown).await,
+            Self::RowWriter => lockstep_row_writer::run(config, readiness, shutdown).await,
+        };
+        supervise(readiness, shutdown, once).await
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let config = match Config::load(cli.config.as_deref()) {
+        Ok(config) => config,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return ExitCode::from(2);
+        }
+    };
+    lockstep_telemetry::init_logs(config.log.format);
+    let services = match cli.command {
+        Command::Run => vec![Service::BinlogCapture, Service::DdlApplier, Service::RowWriter],
+        Command::Service(service) => vec![service],
+    };
+    let result = Runtime::new().context("cannot start threads").and_then(|runtime| {
+        let result = runtime.block_on(host(config, services));
+        // A service that did not drain may be blocked in a call to Kafka.
+        runtime.shutdown_background();
+        result
+    });
+    if let Err(error) = &result {
+        tracing::error!("{error:#}");
+    }
+    ExitCode::from(u8::from(result.is_err()))
+}
+
+/// Runs the services until a signal comes or one of them fails.
+async fn host(config: Config, services: Vec<Service>) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let readiness: Vec<_> = services.iter().map(|service| Readiness::new(service.name())).collect();
+    lockstep_telemetry::serve(config.http.listen, readiness.clone()).await?;
+
+    let shutdown = CancellationToken::new();
+    let mut running = JoinSet::new();
+    for (service, readiness) in services.into_iter().zip(readiness) {
+        let (config, shutdown, runtime) = (config.clone(), shutdown.clone(), Handle::current());
+        // Each service has its own thread, because its main loop blocks in Kafka's commits and polls.
+        running.spawn_blocking(move || runtime.block_on(service.run(&config, &readiness, &shutdown)));
+    }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        Some(ended) = running.join_next() => return ended?,
+    }
+    tracing::info!("draining");
+    shutdown.cancel();
+    let Ok(results) = tokio::time::timeout(DRAIN_LIMIT, running.join_all()).await else {
+        bail!("the drain took over {DRAIN_LIMIT:?}; nothing is lost, the next start repeats the unfinished work");
+    };
+    results.into_iter().collect::<Result<()>>().inspect(|()| tracing::info!("drained"))
+}

@@ -1,1 +1,42 @@
 //! Loads the row topics into Doris.
+//!
+//! Invariant: a committed offset never passes a row that Doris lacks, unless the row is below its
+//! table's floor. We load, then commit. A crash in between repeats the batch, which is harmless
+//! because the highest sequence wins.
+
+mod group;
+mod lines;
+mod partitions;
+mod table;
+mod writer;
+
+use anyhow::Result;
+use lockstep_config::Config;
+use lockstep_doris::Frontend;
+use lockstep_kafka::{Cluster, Follower, TopicKind};
+use lockstep_telemetry::Readiness;
+use tokio_util::sync::CancellationToken;
+
+use crate::writer::Writer;
+
+pub const NAME: &str = "row-writer";
+
+/// Blocks its thread while it polls Kafka.
+pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
+    let frontend = Frontend::connect(&config.doris).await?;
+    let cluster = Cluster::connect(config, NAME).await?;
+    let state_topic = cluster.topics.state(&config.doris.sink);
+    cluster.ensure_control(std::slice::from_ref(&state_topic), TopicKind::State).await?;
+
+    let mut writer = Writer::new(config, &cluster, frontend)?;
+    let mut states = Follower::start(&cluster, &state_topic)?;
+    states.catch_up(|record| writer.learn(&record)).await?;
+    readiness.set_ready();
+    while !shutdown.is_cancelled() {
+        while let Some(record) = states.try_next()? {
+            writer.learn(&record)?;
+        }
+        writer.step().await?;
+    }
+    writer.drain().await
+}

@@ -1,1 +1,12 @@
-//! Lockstep's settings.
+//! Lockstep's settings: one TOML file, with overrides from the environment.
+
+mod filter;
+mod load;
+mod secret;
+mod settings;
+mod values;
+
+pub use filter::TableFilter;
+pub use secret::Secret;
+pub use settings::{Compression, Config, Doris, Http, Kafka, Log, LogFormat, Mysql, Snapshot, Writer};
+pub use values::{Address, List, Name, Size, Zone};

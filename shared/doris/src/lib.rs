@@ -1,1 +1,15 @@
 //! Doris's names, types, SQL and Stream Load.
+
+mod frontend;
+pub mod names;
+mod reply;
+mod sql;
+mod stream_load;
+mod types;
+mod zone;
+
+pub use frontend::Frontend;
+pub use sql::{AlterJob, LiveColumn, Sql, SqlError, quote_comment, quote_default};
+pub use stream_load::{Load, LoadError};
+pub use types::DorisType;
+pub use zone::utc_to_zone;

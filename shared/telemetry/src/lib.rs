@@ -1,1 +1,12 @@
 //! Logs, metrics, probes and the restart policy.
+
+mod http;
+mod logs;
+pub mod metrics;
+mod parked;
+mod supervise;
+
+pub use http::serve;
+pub use logs::init_logs;
+pub use parked::Parked;
+pub use supervise::{Backoff, Fatal, Readiness, supervise};

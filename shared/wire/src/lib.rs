@@ -1,1 +1,21 @@
-//! The records on Lockstep's topics.
+//! The records on Lockstep's topics. `docs/wire-format.md` describes them.
+
+mod control;
+mod ddl;
+mod envelope;
+mod fields;
+mod format;
+mod history;
+mod ids;
+mod partition;
+mod topics;
+
+pub use control::{SnapshotRequest, TableState, Target, TargetColumn};
+pub use ddl::{Action, DdlRecord, Fence, TableChange};
+pub use envelope::{Op, Row, RowStamp, Source};
+pub use fields::fields;
+pub use format::{FORMAT, FormatError, decode, encode};
+pub use history::Statement;
+pub use ids::{Clock, SEQUENCE_COLUMN, SchemaVersion, Sequence, TableId, short_hash, unix_millis};
+pub use partition::partition_of;
+pub use topics::{Topics, collision_form};

@@ -1,0 +1,145 @@
+//! The writer's membership of its consumer group.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use lockstep_kafka::{Cluster, TIMEOUT, partition_list};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use crate::partitions::Partition;
+
+const SESSION: Duration = Duration::from_secs(10);
+
+/// Topic, partition and offset.
+pub type Place = (String, i32, i64);
+
+pub enum Rebalance {
+    Assigned(Vec<Place>),
+    Revoked(Vec<Place>),
+}
+
+pub struct Callbacks(Sender<Result<Rebalance>>);
+
+impl ClientContext for Callbacks {}
+
+impl ConsumerContext for Callbacks {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let outcome = match event {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => assign(consumer, list),
+            _ => revoke(consumer, list),
+        };
+        // Nobody listens while the consumer closes.
+        let _ = self.0.send(outcome);
+    }
+}
+
+/// A partition with no committed offset starts at 0 rather than at its earliest row, so that expired rows are noticed.
+fn assign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<Rebalance> {
+    let committed = if list.count() == 0 { Ok(list.clone()) } else { consumer.committed_offsets(list.clone(), TIMEOUT) };
+    let checked = committed.and_then(|list| list.elements().iter().try_for_each(|element| element.error()).map(|()| list));
+    // librdkafka waits for an assignment even when we have failed.
+    let starts = checked.as_ref().map(places).unwrap_or_default();
+    consumer.incremental_assign(&list_of(&starts)?)?;
+    checked.context("cannot read the group's offsets")?;
+    Ok(Rebalance::Assigned(starts))
+}
+
+fn revoke(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<Rebalance> {
+    // A pause would outlive the assignment.
+    let resumed = consumer.resume(list);
+    consumer.incremental_unassign(list)?;
+    resumed?;
+    Ok(Rebalance::Revoked(places(list)))
+}
+
+fn places(list: &TopicPartitionList) -> Vec<Place> {
+    let offset = |offset: Offset| offset.to_raw().unwrap_or_default().max(0);
+    list.elements().iter().map(|at| (at.topic().to_owned(), at.partition(), offset(at.offset()))).collect()
+}
+
+fn list_of(places: &[Place]) -> Result<TopicPartitionList> {
+    partition_list(places.iter().map(|(topic, index, offset)| (topic.as_str(), *index, Offset::Offset(*offset))))
+}
+
+fn at_next(partition: &Partition) -> Result<TopicPartitionList> {
+    partition_list([(partition.topic.as_str(), partition.index, Offset::Offset(partition.next))])
+}
+
+pub struct Group {
+    pub consumer: Arc<BaseConsumer<Callbacks>>,
+    pub rebalances: Receiver<Result<Rebalance>>,
+    topics: BTreeSet<String>,
+    /// When the broker last accepted a commit, which only a member's can be.
+    confirmed: Option<Instant>,
+}
+
+impl Group {
+    pub fn join(cluster: &Cluster, group: &str) -> Result<Self> {
+        let (sender, rebalances) = mpsc::channel();
+        let consumer = cluster
+            .consumer_config(group)
+            .set("partition.assignment.strategy", "cooperative-sticky")
+            .set("session.timeout.ms", SESSION.as_millis().to_string())
+            // Members hear of a new table's rebalance by heartbeat.
+            .set("heartbeat.interval.ms", "300")
+            .create_with_context(Callbacks(sender))?;
+        Ok(Self { consumer: Arc::new(consumer), rebalances, topics: BTreeSet::new(), confirmed: None })
+    }
+
+    pub fn subscribe(&mut self, topics: BTreeSet<String>) -> Result<()> {
+        // An empty subscription is an error, and idle topics do no harm.
+        if topics != self.topics && !topics.is_empty() {
+            self.consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+            self.topics = topics;
+        }
+        Ok(())
+    }
+
+    /// Whether no other writer can have been given our partitions yet.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed.is_some_and(|confirmed| confirmed.elapsed() < SESSION / 3)
+    }
+
+    /// Returns whether the broker took them. It refuses during a rebalance, and the next commit makes up for it.
+    pub fn commit(&mut self, places: &[Place]) -> Result<bool> {
+        let asked = Instant::now();
+        let result = self.consumer.commit(&list_of(places)?, CommitMode::Sync);
+        match &result {
+            Ok(()) => self.confirmed = Some(asked),
+            Err(error) => tracing::debug!("offsets not committed: {error}"),
+        }
+        Ok(result.is_ok())
+    }
+
+    /// The consumer's positions, which also pass transaction markers and aborted records.
+    pub fn positions(&self) -> Result<Vec<Place>> {
+        Ok(places(&self.consumer.position()?))
+    }
+
+    pub fn pause(&self, partition: &Partition) -> Result<()> {
+        self.consumer.pause(&at_next(partition)?)?;
+        self.seek(partition)
+    }
+
+    pub fn resume(&self, partition: &Partition) -> Result<()> {
+        Ok(self.consumer.resume(&at_next(partition)?)?)
+    }
+
+    pub fn seek(&self, partition: &Partition) -> Result<()> {
+        let sought = self.consumer.seek_partitions(at_next(partition)?, TIMEOUT)?;
+        Ok(sought.elements().iter().try_for_each(|element| element.error())?)
+    }
+
+    /// Starts a partition that stopped on an offset out of range, which a seek cannot.
+    pub fn restart(&self, partition: &Partition) -> Result<()> {
+        let list = at_next(partition)?;
+        self.consumer.resume(&list)?;
+        self.consumer.incremental_unassign(&list)?;
+        Ok(self.consumer.incremental_assign(&list)?)
+    }
+}

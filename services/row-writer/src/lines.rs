@@ -1,0 +1,123 @@
+//! Rows as the lines of a Stream Load body.
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use lockstep_config::Zone;
+use lockstep_doris::{Load, utc_to_zone};
+use lockstep_wire::{Row, SEQUENCE_COLUMN, Target, fields};
+
+const DELETE_SIGN: &str = "__DORIS_DELETE_SIGN__";
+/// Doris's default for `string_type_length_soft_limit_bytes`.
+const DEFAULT_STRING_LIMIT: usize = 1 << 20;
+
+pub struct Lines {
+    target: Target,
+    /// Each field's name as JSON, and its zone. Absent if images can be copied as they stand.
+    rewrite: Option<Vec<(String, Option<Zone>)>>,
+    /// What follows the last field, up to the sequence, for an upsert and for a delete.
+    tails: [String; 2],
+}
+
+impl Lines {
+    pub fn new(target: Target) -> Result<Self> {
+        let mut rewrite = None;
+        if target.columns.iter().any(|column| column.name != column.source || column.zone.is_some()) {
+            let fields = target.columns.iter().map(|column| {
+                let zone = column.zone.clone().map(Zone::try_from).transpose().map_err(anyhow::Error::msg)?;
+                Ok((serde_json::to_string(&column.name)?, zone))
+            });
+            rewrite = Some(fields.collect::<Result<_>>()?);
+        }
+        let tails = [0, 1].map(|sign| format!(",\"{DELETE_SIGN}\":{sign},\"{SEQUENCE_COLUMN}\":"));
+        Ok(Self { target, rewrite, tails })
+    }
+
+    /// Leaves `body` as it was on an error.
+    pub fn push(&self, row: &Row, body: &mut Vec<u8>) -> Result<()> {
+        let start = body.len();
+        match &self.rewrite {
+            None => body.extend_from_slice(&row.image[..row.image.len() - 1]),
+            Some(rewrite) => rewrite_image(rewrite, row.image, body)
+                .context("the row does not have its table's columns")
+                .inspect_err(|_| body.truncate(start))?,
+        }
+        body.extend_from_slice(self.tails[usize::from(row.deleted)].as_bytes());
+        body.extend_from_slice(itoa::Buffer::new().format(row.sequence.0).as_bytes());
+        body.extend_from_slice(b"}\n");
+        Ok(())
+    }
+
+    pub fn load(&self, body: Bytes, rows: u64) -> Load {
+        let columns = self.target.columns.iter().map(|column| column.name.as_str());
+        Load::new(self.target.name.clone(), columns.chain([SEQUENCE_COLUMN, DELETE_SIGN]), body, rows)
+    }
+
+    /// Doris does not say which row it refused. The one valid value that it refuses is an over-long one.
+    pub fn name_long_value(&self, body: &[u8]) -> Option<String> {
+        let longest = |line| fields(line).max_by_key(|(_, value)| value.len()).map(|field| (line, field));
+        let long_lines = body.split(|&byte| byte == b'\n').filter(|line| line.len() > DEFAULT_STRING_LIMIT);
+        let (line, (column, value)) = long_lines.filter_map(longest).max_by_key(|(_, (_, value))| value.len())?;
+        let key = fields(line).zip(&self.target.columns).filter(|(_, column)| column.key);
+        let key: Vec<_> = key.map(|((_, value), _)| String::from_utf8_lossy(value)).collect();
+        (value.len() > DEFAULT_STRING_LIMIT).then(|| {
+            format!(
+                "column {} of the row with key ({}) has about {} bytes; raise string_type_length_soft_limit_bytes \
+                 on Doris's backends",
+                String::from_utf8_lossy(column),
+                key.join(", "),
+                value.len()
+            )
+        })
+    }
+}
+
+fn rewrite_image(rewrite: &[(String, Option<Zone>)], image: &[u8], body: &mut Vec<u8>) -> Option<()> {
+    let mut values = fields(image).map(|(_, value)| value);
+    for (position, (name, zone)) in rewrite.iter().enumerate() {
+        body.push(if position == 0 { b'{' } else { b',' });
+        body.extend_from_slice(name.as_bytes());
+        body.push(b':');
+        match (zone, values.next()?) {
+            (Some(zone), [b'"', text @ .., b'"']) => {
+                body.push(b'"');
+                body.extend_from_slice(utc_to_zone(str::from_utf8(text).ok()?, zone.rules())?.as_bytes());
+                body.push(b'"');
+            }
+            (_, value) => body.extend_from_slice(value),
+        }
+    }
+    values.next().is_none().then_some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstep_table::TableName;
+    use lockstep_wire::{SchemaVersion, Sequence, TableId, TargetColumn};
+
+    use super::*;
+
+    fn line(name: &str, zone: Option<&str>, image: &str, deleted: bool) -> Result<String> {
+        let column = TargetColumn { source: "at".into(), name: name.into(), key: true, zone: zone.map(Into::into) };
+        let lines = Lines::new(Target { name: TableName::new("d", "t"), columns: vec![column] })?;
+        let row =
+            Row { image: image.as_bytes(), deleted, table: TableId(1), version: SchemaVersion(1), sequence: Sequence(9) };
+        let mut body = Vec::new();
+        lines.push(&row, &mut body)?;
+        Ok(String::from_utf8(body)?)
+    }
+
+    #[test]
+    fn every_line_has_the_delete_sign_and_the_sequence() {
+        let expected = |sign| format!("{{\"at\":1,\"__DORIS_DELETE_SIGN__\":{sign},\"_lockstep_seq\":9}}\n");
+        assert_eq!(line("at", None, r#"{"at":1}"#, false).unwrap(), expected(0));
+        assert_eq!(line("at", None, r#"{"at":1}"#, true).unwrap(), expected(1));
+    }
+
+    #[test]
+    fn names_and_zones_are_rewritten() {
+        let moved = line("x", Some("+08:00"), r#"{"at":"2024-12-31 20:00:00.5"}"#, false).unwrap();
+        assert!(moved.starts_with(r#"{"x":"2025-01-01 04:00:00.5","#), "{moved}");
+        assert!(line("x", Some("+08:00"), r#"{"at":null}"#, false).unwrap().starts_with(r#"{"x":null,"#));
+        assert!(line("x", None, r#"{"at":1,"extra":2}"#, false).is_err());
+    }
+}

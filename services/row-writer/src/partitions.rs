@@ -1,0 +1,80 @@
+//! Where the writer stands in each partition that it owns.
+
+use std::collections::HashMap;
+
+use lockstep_telemetry::Parked;
+use lockstep_wire::{SchemaVersion, Sequence, TableId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PartitionId(u64);
+
+/// Why a partition is paused.
+#[derive(Debug)]
+pub enum Hold {
+    /// Until its table can take, or discard, this row.
+    Row { table: TableId, version: SchemaVersion, sequence: Sequence },
+    /// For good: its next record is not a row of ours.
+    Unreadable { _parked: Option<Parked> },
+}
+
+#[derive(Debug)]
+pub struct Partition {
+    pub topic: String,
+    pub index: i32,
+    /// Every record before it is buffered, loaded or discarded.
+    pub next: i64,
+    pub committed: i64,
+    pub hold: Option<Hold>,
+}
+
+#[derive(Default)]
+pub struct Partitions {
+    ids: HashMap<String, Vec<(i32, PartitionId)>>,
+    pub owned: HashMap<PartitionId, Partition>,
+    assignments: u64,
+}
+
+impl Partitions {
+    pub fn find(&self, topic: &str, index: i32) -> Option<PartitionId> {
+        self.ids.get(topic)?.iter().find(|(known, _)| *known == index).map(|&(_, id)| id)
+    }
+
+    pub fn assign(&mut self, topic: String, index: i32, committed: i64) {
+        self.revoke(&topic, index);
+        self.assignments += 1;
+        let id = PartitionId(self.assignments);
+        self.ids.entry(topic.clone()).or_default().push((index, id));
+        self.owned.insert(id, Partition { topic, index, next: committed, committed, hold: None });
+    }
+
+    pub fn revoke(&mut self, topic: &str, index: i32) {
+        if let Some(id) = self.find(topic, index) {
+            self.owned.remove(&id);
+            self.ids.entry(topic.into()).or_default().retain(|&(_, known)| known != id);
+        }
+    }
+
+    /// Each partition's offset before which nothing is left to load, given where the buffered rows begin.
+    pub fn safe_offsets(&self, buffered: impl Iterator<Item = (PartitionId, i64)>) -> HashMap<PartitionId, i64> {
+        let mut safe: HashMap<_, _> = self.owned.iter().map(|(&id, partition)| (id, partition.next)).collect();
+        for (id, first) in buffered {
+            safe.entry(id).and_modify(|offset| *offset = first.min(*offset));
+        }
+        safe
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_stops_at_the_earliest_buffered_row() {
+        let mut partitions = Partitions::default();
+        partitions.assign("t".into(), 0, 90);
+        partitions.assign("t".into(), 1, 70);
+        let [busy, idle] = [0, 1].map(|index| partitions.find("t", index).unwrap());
+        let safe = partitions.safe_offsets([(busy, 80), (busy, 60)].into_iter());
+        assert_eq!(safe, HashMap::from([(busy, 60), (idle, 70)]));
+    }
+}

@@ -1,0 +1,231 @@
+//! One table's rows on their way to Doris: an open batch, and at most one load.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use lockstep_doris::{Load, LoadError};
+use lockstep_telemetry::metrics::{ONLY, WRITER_FAILURES, WRITER_LOAD_TIME, WRITER_ROWS};
+use lockstep_telemetry::{Backoff, Parked};
+use lockstep_wire::{Row, SchemaVersion, Sequence, TableState};
+use tokio::task::AbortHandle;
+
+use crate::NAME;
+use crate::lines::Lines;
+use crate::partitions::PartitionId;
+
+/// Lets the rest of a MySQL transaction join a quiet table's first row.
+const LINGER: Duration = Duration::from_millis(20);
+/// What a table may buffer even when stuck tables fill the writer's buffer.
+const RESERVE: usize = 64 << 10;
+
+#[derive(Debug, PartialEq)]
+pub enum Admission {
+    Load,
+    Discard,
+    AwaitVersion,
+    AwaitRoom,
+}
+
+/// The first offset that a batch has from each partition.
+pub type Origins = Vec<(PartitionId, i64)>;
+
+struct Batch {
+    body: Vec<u8>,
+    rows: u64,
+    origins: Origins,
+    first: Sequence,
+    due: Instant,
+}
+
+struct Loading {
+    load: Load,
+    origins: Origins,
+    first: Sequence,
+    started: Instant,
+    attempt: Option<AbortHandle>,
+}
+
+pub struct Table {
+    pub state: TableState,
+    lines: Option<Lines>,
+    open: Option<Batch>,
+    loading: Option<Loading>,
+    last_start: Option<Instant>,
+    /// Set from a failed attempt until a load succeeds.
+    failing: Option<(Backoff, Instant)>,
+    parked: Option<Parked>,
+}
+
+impl Table {
+    pub fn new(state: TableState) -> Result<Self> {
+        let lines = state.target.clone().map(Lines::new).transpose()?;
+        Ok(Self { state, lines, open: None, loading: None, last_start: None, failing: None, parked: None })
+    }
+
+    /// A batch has rows of one version, and a floor is also a version's start, so it lies wholly on one side.
+    pub fn update(&mut self, state: TableState) -> Result<()> {
+        let passed = state.version > self.state.version;
+        if passed || state.floor > self.state.floor {
+            self.open.take_if(|batch| passed || batch.first < state.floor);
+            self.loading.take_if(|loading| loading.attempt.is_none() && (passed || loading.first < state.floor));
+            (self.failing, self.parked) = (None, None);
+        }
+        self.lines = state.target.clone().map(Lines::new).transpose()?;
+        self.state = state;
+        Ok(())
+    }
+
+    pub fn admission(&self, version: SchemaVersion, sequence: Sequence, batch_size: usize, crowded: bool) -> Admission {
+        // A fence has proved that every row of an earlier version is loaded, so this one is a redelivery.
+        if sequence < self.state.floor || version < self.state.version {
+            return Admission::Discard;
+        }
+        if version > self.state.version {
+            return Admission::AwaitVersion;
+        }
+        let open = self.open.as_ref().map_or(0, |batch| batch.body.len());
+        let resting = self.failing.as_ref().is_some_and(|(_, until)| self.loading.is_some() || Instant::now() < *until);
+        if resting || open >= batch_size || (crowded && open >= RESERVE) { Admission::AwaitRoom } else { Admission::Load }
+    }
+
+    /// Returns the bytes added.
+    pub fn push(&mut self, row: &Row, partition: PartitionId, offset: i64, interval: Duration) -> Result<usize> {
+        let lines = self.lines.as_ref().context("the applier has made no table for this row")?;
+        let batch = self.open.get_or_insert_with(|| {
+            let soon = Instant::now() + LINGER;
+            let due = self.last_start.map_or(soon, |last| soon.max(last + interval));
+            Batch { body: Vec::new(), rows: 0, origins: Vec::new(), first: row.sequence, due }
+        });
+        let before = batch.body.len();
+        lines.push(row, &mut batch.body)?;
+        batch.rows += 1;
+        if !batch.origins.iter().any(|&(known, _)| known == partition) {
+            batch.origins.push((partition, offset));
+        }
+        Ok(batch.body.len() - before)
+    }
+
+    /// Makes the open batch due: something waits for it.
+    pub fn hurry(&mut self) {
+        if let Some(batch) = &mut self.open {
+            batch.due = batch.due.min(Instant::now());
+        }
+    }
+
+    /// When the next attempt should start.
+    pub fn due(&self) -> Option<Instant> {
+        match &self.loading {
+            Some(Loading { attempt: Some(_), .. }) => None,
+            Some(loading) => Some(self.failing.as_ref().map_or(loading.started, |(_, until)| *until)),
+            None => self.open.as_ref().map(|batch| batch.due),
+        }
+    }
+
+    pub fn start_attempt(&mut self, spawn: impl FnOnce(Load) -> AbortHandle) {
+        if self.loading.is_none()
+            && let Some(Batch { body, rows, origins, first, .. }) = self.open.take().filter(|batch| batch.rows > 0)
+            && let Some(lines) = &self.lines
+        {
+            let started = *self.last_start.insert(Instant::now());
+            self.loading = Some(Loading { load: lines.load(body.into(), rows), origins, first, started, attempt: None });
+        }
+        if let Some(loading) = &mut self.loading {
+            loading.attempt = Some(spawn(loading.load.clone()));
+        }
+    }
+
+    /// Returns the offsets that must be read again.
+    pub fn end_attempt(&mut self, task: tokio::task::Id, result: Result<(), LoadError>) -> Origins {
+        let is_current = |loading: &mut Loading| loading.attempt.as_ref().is_some_and(|attempt| attempt.id() == task);
+        let Some(mut loading) = self.loading.take_if(is_current) else { return Vec::new() };
+        let name = [self.state.name.to_string()];
+        let Err(error) = result else {
+            WRITER_ROWS.with_label_values(&name).inc_by(loading.load.rows);
+            WRITER_LOAD_TIME.with_label_values(ONLY).observe(loading.started.elapsed().as_secs_f64());
+            (self.failing, self.parked) = (None, None);
+            return Vec::new();
+        };
+        WRITER_FAILURES.with_label_values(&name).inc();
+        if loading.first < self.state.floor {
+            return Vec::new();
+        }
+        let (backoff, until) = self.failing.get_or_insert_with(|| (Backoff::default(), Instant::now()));
+        *until = Instant::now() + backoff.next_delay();
+        loading.attempt = None;
+        let body = loading.load.body.clone();
+        self.loading = Some(loading);
+        let LoadError::Rejected { cause, .. } = &error else {
+            tracing::warn!(table = %self.state.name, "load will be retried: {error}");
+            return Vec::new();
+        };
+        let long_value = self.lines.as_ref().filter(|_| cause.contains("too long")).and_then(|lines| lines.name_long_value(&body));
+        let reason = long_value.map_or_else(|| error.to_string(), |value| format!("Doris refused a load: {value}"));
+        Parked::set(&mut self.parked, NAME, &self.state.name, reason);
+        // A parked table keeps its rows in Kafka, not in memory.
+        self.abandon()
+    }
+
+    /// Drops every buffered row, and returns where they came from.
+    pub fn abandon(&mut self) -> Origins {
+        let origins = self.origins().collect();
+        if let Some(attempt) = self.loading.take().and_then(|loading| loading.attempt) {
+            attempt.abort();
+        }
+        self.open = None;
+        origins
+    }
+
+    /// Forgets failures, which the partitions' next owner will find for itself.
+    pub fn unpark(&mut self) {
+        (self.failing, self.parked) = (None, None);
+    }
+
+    pub fn origins(&self) -> impl Iterator<Item = (PartitionId, i64)> {
+        let loading = self.loading.iter().flat_map(|loading| &loading.origins);
+        loading.chain(self.open.iter().flat_map(|batch| &batch.origins)).copied()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.open.as_ref().map_or(0, |batch| batch.body.len())
+            + self.loading.as_ref().map_or(0, |loading| loading.load.body.len())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.open.is_none() && self.loading.is_none()
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failing.is_some()
+    }
+
+    /// When the running load began.
+    pub fn loading_since(&self) -> Option<Instant> {
+        self.loading.as_ref().map(|loading| loading.started)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstep_table::TableName;
+    use lockstep_wire::TableId;
+
+    use super::*;
+
+    #[test]
+    fn the_floor_wins_over_the_version() {
+        let state = TableState {
+            table: TableId(1),
+            name: TableName::new("d", "t"),
+            version: SchemaVersion(2),
+            floor: Sequence(50),
+            topic: None,
+            target: None,
+        };
+        let table = Table::new(state).unwrap();
+        let admission = |version, sequence| table.admission(SchemaVersion(version), Sequence(sequence), 100, false);
+        assert_eq!(admission(2, 51), Admission::Load);
+        assert_eq!(admission(3, 51), Admission::AwaitVersion);
+        assert_eq!(admission(3, 49), Admission::Discard);
+        assert_eq!(admission(1, 51), Admission::Discard);
+    }
+}

@@ -1,0 +1,50 @@
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use config::{ConfigError, Environment, File, FileFormat};
+
+use crate::{Config, TableFilter};
+
+/// Kafka's default limit on a request is 100 MiB.
+const MESSAGE_SIZES: std::ops::RangeInclusive<usize> = 1 << 20..=96 << 20;
+
+impl Config {
+    /// Reads the file, if any, then variables such as `LOCKSTEP__MYSQL__PASSWORD`.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let environment = Environment::with_prefix("LOCKSTEP").separator("__");
+        let Some(path) = path else {
+            return Self::parse("", environment).context("no --config FILE was given, and the environment is incomplete");
+        };
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {} as UTF-8 text; check --config", path.display()))?;
+        Self::parse(&text, environment).with_context(|| format!("fix {} or its overrides", path.display()))
+    }
+
+    pub fn parse(toml: &str, environment: Environment) -> Result<Self> {
+        let config: Self = config::Config::builder()
+            .add_source(File::from_str(toml, FileFormat::Toml))
+            .add_source(environment)
+            .build()
+            .and_then(config::Config::try_deserialize)
+            .map_err(without_source_lines)?;
+        TableFilter::new(&config.mysql.include, &config.mysql.exclude, false)?;
+        ensure!(!config.kafka.brokers.is_empty(), "kafka.brokers is empty; give a host:port");
+        ensure!(
+            MESSAGE_SIZES.contains(&config.kafka.max_message_size.bytes()),
+            "kafka.max_message_size must be from 1 MiB to 96 MiB"
+        );
+        ensure!(config.kafka.retention.as_secs() >= 1, "kafka.retention must be 1s or more");
+        ensure!(
+            config.writer.buffer_size.bytes() / 2 >= config.writer.batch_size.bytes(),
+            "writer.buffer_size must be at least twice writer.batch_size"
+        );
+        Ok(config)
+    }
+}
+
+/// A TOML syntax error quotes the line, which may hold a password.
+fn without_source_lines(error: ConfigError) -> anyhow::Error {
+    let quoted = |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let text = error.to_string();
+    anyhow!(text.lines().filter(|line| !quoted(line)).collect::<Vec<_>>().join(": "))
+}

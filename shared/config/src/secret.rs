@@ -1,0 +1,48 @@
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A password. It has no `Display` or `Serialize`, so it cannot reach a log by accident.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Files are read on use, so a service needs only its own, and a rotated one is picked up on reconnecting.
+    fn resolve(section: &str, inline: Option<&Self>, file: Option<&Path>) -> Result<Self> {
+        match (inline, file) {
+            (Some(_), Some(_)) => bail!("{section}.password and {section}.password_file are both set; remove one"),
+            (inline, None) => Ok(inline.cloned().unwrap_or_default()),
+            (None, Some(path)) => {
+                let text = std::fs::read_to_string(path)
+                    .with_context(|| format!("cannot read {section}.password_file, {}", path.display()))?;
+                Ok(Self(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+impl crate::Mysql {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve("mysql", self.password.as_ref(), self.password_file.as_deref())
+    }
+}
+
+impl crate::Doris {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve("doris", self.password.as_ref(), self.password_file.as_deref())
+    }
+}

@@ -1,0 +1,192 @@
+//! The doc comments here are the text of `docs/configuration.md`; a test keeps the two equal.
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, List, Name, Secret, Size, Zone};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The pipeline's name, which starts each topic's name. Up to 64 of `a-z`, `0-9` and `-`.
+    pub name: Name,
+    pub mysql: Mysql,
+    pub kafka: Kafka,
+    pub doris: Doris,
+    #[serde(default)]
+    pub snapshot: Snapshot,
+    #[serde(default)]
+    pub writer: Writer,
+    #[serde(default)]
+    pub http: Http,
+    #[serde(default)]
+    pub log: Log,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mysql {
+    /// `host:port` of the server.
+    pub address: Address,
+    /// The account.
+    pub user: String,
+    /// Its password.
+    pub password: Option<Secret>,
+    /// A file that holds the password.
+    pub password_file: Option<PathBuf>,
+    /// The tables to capture, as `database.table` patterns.
+    pub include: List<String>,
+    /// Tables to leave out although they are included.
+    #[serde(default)]
+    pub exclude: List<String>,
+    /// The replica id under which the binlog is read. Unset, it is derived from `name`.
+    pub server_id: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kafka {
+    /// `host:port` of one or more brokers.
+    pub brokers: List<Address>,
+    /// Replicas of a new topic. Unset, the lesser of 3 and the number of brokers.
+    pub replication: Option<NonZeroU16>,
+    /// Partitions of a new row topic. Unset, one for each 2 GiB of the table, from 1 to 16.
+    pub partitions: Option<NonZeroU16>,
+    /// How long row topics keep a row.
+    #[serde(default = "week", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub retention: Duration,
+    /// After `retention`, keep each key's latest row instead of deleting it.
+    #[serde(default)]
+    pub compact_rows: bool,
+    /// The largest record, at most 96 MiB. An update holds the row twice. A larger one parks its table.
+    #[serde(default = "Size::mebibytes::<64>")]
+    pub max_message_size: Size,
+    /// `lz4`, `zstd` (half the bytes, more CPU) or `none`.
+    #[serde(default)]
+    pub compression: Compression,
+}
+
+fn week() -> Duration {
+    Duration::from_secs(7 * 24 * 3600)
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    #[default]
+    Lz4,
+    Zstd,
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Doris {
+    /// `host:port` of a frontend's MySQL protocol, usually port 9030.
+    pub query_address: Address,
+    /// `host:port` of a frontend's HTTP server, usually port 8030.
+    pub http_address: Address,
+    /// The account.
+    pub user: String,
+    /// Its password.
+    pub password: Option<Secret>,
+    /// A file that holds the password.
+    pub password_file: Option<PathBuf>,
+    /// `host:port` of the backends' HTTP servers, where the addresses that Doris advertises cannot be reached.
+    #[serde(default)]
+    pub backends: List<Address>,
+    /// Replicas of a new table. Unset, the lesser of 3 and the number of backends.
+    pub replication: Option<NonZeroU16>,
+    /// Buckets of a new table. Unset, one for each 2 GiB of the MySQL table, from 4 to 128.
+    pub buckets: Option<NonZeroU16>,
+    /// The zone in which TIMESTAMP values are stored, such as `+08:00` or `Asia/Shanghai`. A change rebuilds the tables that have such a column.
+    #[serde(default)]
+    pub time_zone: Zone,
+    /// Names this applier and its writers. Sinks with different names follow one capture independently.
+    #[serde(default = "Name::default_sink")]
+    pub sink: Name,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Snapshot {
+    /// MySQL connections that read rows. Capture holds two more, for the binlog and for definitions.
+    pub connections: NonZeroUsize,
+    /// The most rows in one read. Reads of wide rows are smaller.
+    pub chunk_rows: NonZeroU32,
+    /// A limit on all snapshots together. Unset, there is none.
+    pub max_rows_per_second: Option<NonZeroU32>,
+    /// Snapshots wait while a sink has this much of their rows still to load.
+    pub max_backlog: Size,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self {
+            connections: const { NonZeroUsize::new(2).unwrap() },
+            chunk_rows: const { NonZeroU32::new(8192).unwrap() },
+            max_rows_per_second: None,
+            max_backlog: Size::mebibytes::<1024>(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Writer {
+    /// The least time between a writer's loads of one table, unless the batch is full or DDL waits. Lower is fresher but costs Doris more compaction.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub interval: Duration,
+    /// The size at which a batch is loaded without waiting.
+    pub batch_size: Size,
+    /// The rows that a writer holds in memory, over all tables.
+    pub buffer_size: Size,
+    /// Loads that a writer runs at once.
+    pub concurrent_loads: NonZeroUsize,
+}
+
+impl Default for Writer {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_secs(1),
+            batch_size: Size::mebibytes::<16>(),
+            buffer_size: Size::mebibytes::<96>(),
+            concurrent_loads: const { NonZeroUsize::new(8).unwrap() },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Http {
+    /// Where `/metrics`, `/healthz` and `/readyz` are served. Each process needs its own port.
+    pub listen: SocketAddr,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: SocketAddr::from(([127, 0, 0, 1], 9464)) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Log {
+    /// `text` or `json`. `RUST_LOG` sets the level.
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}

@@ -1,0 +1,125 @@
+//! A frontend's HTTP interface: which backends are alive, and what became of a label.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use lockstep_config::{Address, Secret};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+const BACKENDS_STAY_FRESH: Duration = Duration::from_secs(30);
+const LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Frontend {
+    client: reqwest::Client,
+    config: lockstep_config::Doris,
+    password: Secret,
+    rotation: Mutex<Rotation>,
+}
+
+#[derive(Default)]
+struct Rotation {
+    backends: Vec<Address>,
+    listed: Option<Instant>,
+}
+
+impl Frontend {
+    /// Also proves the address and the login.
+    pub async fn connect(config: &lockstep_config::Doris) -> Result<Self> {
+        let client = reqwest::Client::builder()
+            // A redirect's Location holds the password, and a proxy would see it too.
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .connect_timeout(LIMIT)
+            .build()?;
+        let frontend = Self { client, config: config.clone(), password: config.secret()?, rotation: Mutex::default() };
+        frontend.live_backends().await?;
+        Ok(frontend)
+    }
+
+    pub async fn live_backends(&self) -> Result<Vec<Address>> {
+        let backends = self.backends().await?.into_iter().filter(|backend| backend.is_alive);
+        Ok(backends.map(|backend| Address { host: backend.ip, port: backend.http_port }).collect())
+    }
+
+    /// Dead backends count: a table made while one restarts must not get fewer replicas for good.
+    pub async fn cluster_size(&self) -> Result<usize> {
+        Ok(self.backends().await?.len())
+    }
+
+    async fn backends(&self) -> Result<Vec<Backend>> {
+        #[derive(Deserialize)]
+        struct Listing {
+            backends: Vec<Backend>,
+        }
+        Ok(self.get::<Listing>(&["api", "backends"], &[]).await?.backends)
+    }
+
+    /// The backends in turn.
+    pub(crate) async fn next_backend(&self) -> Result<Address> {
+        let rotation = || self.rotation.lock().expect("never poisoned");
+        let stale = rotation().listed.is_none_or(|listed| listed.elapsed() > BACKENDS_STAY_FRESH);
+        if stale {
+            let configured = &self.config.backends;
+            let mut backends = if configured.is_empty() { self.live_backends().await? } else { configured.to_vec() };
+            // Writers that start together should not all choose the first.
+            let start = std::process::id() as usize ^ lockstep_wire::unix_millis() as usize;
+            let start = start.checked_rem(backends.len()).context("Doris has no live backend")?;
+            backends.rotate_left(start);
+            *rotation() = Rotation { backends, listed: Some(Instant::now()) };
+        }
+        let backends = &mut rotation().backends;
+        backends.rotate_left(1);
+        Ok(backends[0].clone())
+    }
+
+    pub(crate) async fn load_state(&self, database: &str, label: &str) -> Result<String> {
+        self.get(&["api", database, "get_load_state"], &[("label", label)]).await
+    }
+
+    pub(crate) fn request(&self, method: Method, server: &Address, path: &[&str]) -> Result<RequestBuilder> {
+        let mut url = Url::parse(&format!("http://{server}"))?;
+        url.path_segments_mut().expect("an http URL has a path").clear().extend(path);
+        Ok(self.client.request(method, url).basic_auth(&self.config.user, Some(self.password.expose())).timeout(LIMIT))
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Reply {
+            code: Option<i32>,
+            msg: String,
+            data: serde_json::Value,
+        }
+        let server = &self.config.http_address;
+        let unreachable = || format!("cannot reach Doris at {server}; check doris.http_address, usually port 8030");
+        let mut response = self.request(Method::GET, server, path)?.query(query).send().await.with_context(unreachable)?;
+        if let Some(master) = redirect_target(&response) {
+            response = self.request(Method::GET, &master, path)?.query(query).send().await?;
+        }
+        let status = response.status();
+        let reply: Reply = response.json().await.unwrap_or_default();
+        match reply.code {
+            Some(0) => Ok(serde_json::from_value(reply.data)?),
+            _ if status == StatusCode::UNAUTHORIZED || reply.msg == "Unauthorized" => {
+                bail!("Doris at {server} refused the login; check doris.user and doris.password")
+            }
+            Some(_) => bail!("Doris at {server} answered {:?}: {}", reply.msg, reply.data),
+            None => bail!("{server} answered {status}, unlike a Doris frontend; check doris.http_address"),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Backend {
+    ip: String,
+    http_port: u16,
+    is_alive: bool,
+}
+
+fn redirect_target(response: &reqwest::Response) -> Option<Address> {
+    let location = Url::parse(response.headers().get(reqwest::header::LOCATION)?.to_str().ok()?).ok()?;
+    format!("{}:{}", location.host_str()?, location.port_or_known_default()?).parse().ok()
+}

@@ -1,0 +1,85 @@
+//! MySQL names as Doris names. `docs/types.md` states the rule; it must never change, because
+//! users' tables carry the results.
+
+use std::sync::LazyLock;
+
+use lockstep_table::TableName;
+use lockstep_wire::{SchemaVersion, TableId, short_hash};
+use regex::Regex;
+
+const STEM_CHARS: usize = 50;
+/// Pinned, so that neither a newer regex crate nor Doris's Java changes the answer.
+const LETTER: &str = r"[\p{L}&&\p{Age:6.0}]";
+
+struct Rule {
+    refused_char: Regex,
+    refused_start: Regex,
+}
+
+impl Rule {
+    fn new(first: &str, other: &str, prefixes: &str) -> Self {
+        let compile = |pattern: String| Regex::new(&pattern).expect("the patterns are constant");
+        Self {
+            refused_char: compile(format!("[^{LETTER}{other}]")),
+            refused_start: compile(format!("^(?:[^{LETTER}{first}]{prefixes})")),
+        }
+    }
+
+    fn apply(&self, name: &str) -> String {
+        static LOOKS_MAPPED: LazyLock<Regex> = LazyLock::new(|| Regex::new("__[0-9a-fA-F]{12}$").expect("constant"));
+        let legal = self.refused_char.replace_all(name, "_");
+        let lead = if self.refused_start.is_match(&legal) { "x" } else { "" };
+        if legal == name && lead.is_empty() && !LOOKS_MAPPED.is_match(name) {
+            return name.into();
+        }
+        mapped(&lead.chars().chain(legal.chars()).take(STEM_CHARS).collect::<String>(), name)
+    }
+}
+
+fn mapped(stem: &str, original: &str) -> String {
+    format!("{stem}__{:012x}", short_hash(original))
+}
+
+pub fn table(name: &TableName) -> TableName {
+    static RULE: LazyLock<Rule> = LazyLock::new(|| Rule::new("", r"0-9_\-", ""));
+    TableName::new(RULE.apply(&name.database), RULE.apply(&name.table))
+}
+
+pub fn column(name: &str) -> String {
+    static RULE: LazyLock<Rule> =
+        LazyLock::new(|| Rule::new("0-9_@", r"0-9_.,+\-/?@\#$%\^\&*", "|(?i-u:mva?_|__doris_|_lockstep_)"));
+    RULE.apply(name)
+}
+
+/// A name for a table that Lockstep needs for a while. It has the mapped form, so no kept name equals it.
+pub fn scratch_table(purpose: &str, database: &str, table: TableId, version: SchemaVersion) -> TableName {
+    TableName::new(database, mapped(&format!("lockstep_{purpose}"), &format!("{table} {}", version.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_doris_accepts_are_kept() {
+        for name in ["orders", "a-b", "订单", "Été_1"] {
+            assert_eq!(table(&TableName::new(name, name)), TableName::new(name, name));
+        }
+        for name in ["_id", "2fa", "unit.price", "x,y", "编号", "mvp"] {
+            assert_eq!(column(name), name);
+        }
+    }
+
+    #[test]
+    fn refused_names_are_mapped_apart() {
+        let of = |name| table(&TableName::new("d", name)).table;
+        assert_eq!(of("a.b"), "a_b__2e7336dc8eba");
+        assert_ne!(of("a.b"), of("a b"));
+        assert_ne!(of("a_b__2e7336dc8eba"), of("a.b"));
+        assert!(of("2024_log").starts_with("x2024_log__"));
+        assert_eq!(of(&"$".repeat(64)).len(), 64);
+        for name in ["MV_total", "_lockstep_seq", "__DORIS_DELETE_SIGN__", "$a"] {
+            assert!(column(name).starts_with(&format!("x{name}__")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Doris over the MySQL protocol. Only the text protocol is used.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_table::{TableName, quote_identifier};
+use mysql_async::prelude::Queryable;
+use mysql_async::{OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
+
+/// Longer than Doris's own limit on a DELETE that finds few rows, and on any metadata change.
+const STATEMENT_LIMIT: Duration = Duration::from_secs(900);
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SqlError {
+    /// Doris is unreachable or busy. A statement may or may not have run.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The statement did not run.
+    #[error("Doris answered {0:?}")]
+    Refused(String),
+}
+
+impl From<mysql_async::Error> for SqlError {
+    fn from(error: mysql_async::Error) -> Self {
+        const PASSING: [&str; 4] = ["is not NORMAL", "in the COMMITTED state", "orward", "imeout"];
+        match error {
+            mysql_async::Error::Server(error) if !PASSING.iter().any(|text| error.message.contains(text)) => {
+                Self::Refused(error.message)
+            }
+            other => Self::Unavailable(other.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveColumn {
+    pub name: String,
+    pub described_type: String,
+}
+
+#[derive(Debug)]
+pub struct AlterJob {
+    pub id: u64,
+    pub state: String,
+    pub message: String,
+}
+
+impl AlterJob {
+    pub fn is_over(&self) -> bool {
+        matches!(self.state.as_str(), "FINISHED" | "CANCELLED")
+    }
+}
+
+pub struct Sql(Pool);
+
+impl Sql {
+    pub async fn connect(config: &lockstep_config::Doris) -> Result<Self> {
+        let limits = PoolConstraints::new(1, 16).expect("the minimum is below the maximum");
+        let options = OptsBuilder::default()
+            .ip_or_hostname(&config.query_address.host)
+            .tcp_port(config.query_address.port)
+            .user(Some(&config.user))
+            .pass(Some(config.secret()?.expose()))
+            // With these three set, the driver asks for no variable that Doris lacks.
+            .prefer_socket(false)
+            .max_allowed_packet(Some(64 << 20))
+            .wait_timeout(Some(600))
+            .init(vec!["SET enable_unicode_name_support = true", "SET delete_without_partition = true", "SYNC"])
+            .pool_opts(PoolOpts::new().with_constraints(limits).with_reset_connection(false));
+        let pool = Pool::new(options);
+        let address = &config.query_address;
+        match tokio::time::timeout(CONNECT_LIMIT, pool.get_conn()).await {
+            Ok(Ok(_)) => Ok(Self(pool)),
+            Ok(Err(mysql_async::Error::Server(error))) => anyhow::bail!(
+                "Doris at {address} refused the login ({}); check doris.user and doris.password",
+                error.message
+            ),
+            Ok(Err(error)) => anyhow::bail!("cannot reach Doris at {address} ({error}); check doris.query_address"),
+            Err(_) => anyhow::bail!("Doris at {address} does not answer; check doris.query_address, usually port 9030"),
+        }
+    }
+
+    pub async fn query(&self, sql: &str) -> Result<Vec<Row>, SqlError> {
+        let run = async {
+            // A refused login says nothing about the statement.
+            let mut connection = self.0.get_conn().await.map_err(|error| SqlError::Unavailable(error.to_string()))?;
+            Ok(connection.query(sql).await?)
+        };
+        let result = tokio::time::timeout(STATEMENT_LIMIT, run).await;
+        result.unwrap_or_else(|_| Err(SqlError::Unavailable(format!("no answer in {STATEMENT_LIMIT:?}"))))
+    }
+
+    /// The table's visible columns, or `None` if there is no such table.
+    pub async fn describe(&self, table: &TableName) -> Result<Option<Vec<LiveColumn>>, SqlError> {
+        match self.query(&format!("DESC {}", table.quoted())).await {
+            Ok(rows) => {
+                let column = |row: &Row| LiveColumn { name: text(row, "Field"), described_type: text(row, "Type") };
+                Ok(Some(rows.iter().map(column).collect()))
+            }
+            // Releases word "no such table" differently, so the listings decide.
+            Err(SqlError::Refused(_)) if !self.is_listed(table).await? => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn is_listed(&self, table: &TableName) -> Result<bool, SqlError> {
+        let has = |rows: Vec<Row>, name: &str| rows.iter().any(|row| text(row, 0) == name);
+        Ok(has(self.query("SHOW DATABASES").await?, &table.database)
+            && has(self.query(&format!("SHOW TABLES FROM {}", quote_identifier(&table.database))).await?, &table.table))
+    }
+
+    /// The table's newest schema-change job.
+    pub async fn latest_job(&self, table: &TableName) -> Result<Option<AlterJob>, SqlError> {
+        let rows = self.query(&format!("SHOW ALTER TABLE COLUMN FROM {}", quote_identifier(&table.database))).await?;
+        let jobs = rows.iter().filter(|row| text(row, "TableName").eq_ignore_ascii_case(&table.table)).map(|row| AlterJob {
+            id: text(row, "JobId").parse().unwrap_or_default(),
+            state: text(row, "State"),
+            message: text(row, "Msg"),
+        });
+        Ok(jobs.max_by_key(|job| job.id))
+    }
+}
+
+fn text(row: &Row, column: impl mysql_async::prelude::ColumnIndex) -> String {
+    row.get_opt(column).and_then(Result::ok).unwrap_or_default()
+}
+
+pub fn quote_comment(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+/// Some releases unescape a default and some do not, so a text that needs an escape has no spelling.
+pub fn quote_default(text: &str) -> Option<String> {
+    let quote = ['\'', '"'].into_iter().find(|&quote| !text.contains([quote, '\\']))?;
+    Some(format!("{quote}{text}{quote}"))
+}

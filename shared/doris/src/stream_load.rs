@@ -1,0 +1,99 @@
+//! One batch as a Stream Load, sent straight to a backend.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use lockstep_config::Address;
+use lockstep_table::{TableName, quote_identifier};
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Url};
+
+use crate::Frontend;
+use crate::reply::{Reply, Verdict, without_row_data};
+
+/// How long Doris lets a load, and so an abandoned label, stay open.
+const LOAD_LIMIT: Duration = Duration::from_secs(600);
+/// After this the attempt gives up its slot; the next finds the label again.
+const VISIBILITY_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The outcome may be unknown. Send the same `Load` again.
+    #[error("{0:#}")]
+    Retry(#[from] anyhow::Error),
+    /// Doris will not take these rows as things stand.
+    #[error("Doris refused a load: {cause:?}; {fix}")]
+    Rejected { cause: String, fix: &'static str },
+}
+
+/// Clones share the label, so Doris commits at most one of them.
+#[derive(Clone, Debug)]
+pub struct Load {
+    table: TableName,
+    columns: String,
+    label: String,
+    pub body: Bytes,
+    pub rows: u64,
+}
+
+impl Load {
+    /// `body` has one JSON object to a line, each with all of `columns`.
+    pub fn new<'a>(table: TableName, columns: impl Iterator<Item = &'a str>, body: Bytes, rows: u64) -> Self {
+        let columns = columns.map(quote_identifier).collect::<Vec<_>>().join(",");
+        Self { table, columns, label: format!("lockstep-{}", uuid::Uuid::new_v4()), body, rows }
+    }
+
+    /// One attempt. Succeeds only when Doris shows the rows.
+    pub async fn send(&self, frontend: &Frontend) -> Result<(), LoadError> {
+        let backend = frontend.next_backend().await?;
+        let reply = self.put(frontend, &backend).await.with_context(|| {
+            format!("no reply from backend {backend}; if that address cannot be reached from here, set doris.backends")
+        })?;
+        match reply.verdict(self.rows) {
+            Verdict::Visible => Ok(()),
+            Verdict::Committed => Ok(self.wait_until_visible(frontend).await?),
+            Verdict::Retry(cause) => Err(anyhow::anyhow!("Doris answered {cause:?}").into()),
+            Verdict::Rejected { cause, fix } => {
+                let detail = first_reason(frontend, &backend, reply.error_url.as_deref()).await;
+                Err(LoadError::Rejected { cause: detail.unwrap_or(cause), fix })
+            }
+        }
+    }
+
+    async fn put(&self, frontend: &Frontend, backend: &Address) -> Result<Reply> {
+        let request = frontend
+            .request(Method::PUT, backend, &["api", &self.table.database, &self.table.table, "_stream_load"])?
+            .header("label", &self.label)
+            .header("format", "json")
+            .header("read_json_by_line", "true")
+            .header("strict_mode", "true")
+            .header("max_filter_ratio", "0")
+            .header("timezone", "+00:00")
+            .header("timeout", LOAD_LIMIT.as_secs())
+            .header("columns", HeaderValue::from_bytes(self.columns.as_bytes())?)
+            .timeout(LOAD_LIMIT)
+            .body(self.body.clone());
+        Ok(request.send().await?.error_for_status()?.json().await?)
+    }
+
+    async fn wait_until_visible(&self, frontend: &Frontend) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let state = frontend.load_state(&self.table.database, &self.label).await?;
+            if state == "VISIBLE" {
+                return Ok(());
+            }
+            ensure!(state == "COMMITTED" && started.elapsed() < VISIBILITY_LIMIT, "load {} is {state:?}", self.label);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+/// The log is asked of the backend that we reached, whatever host the reply names.
+async fn first_reason(frontend: &Frontend, backend: &Address, error_url: Option<&str>) -> Option<String> {
+    let url = Url::parse(error_url?).ok()?;
+    let request = frontend.request(Method::GET, backend, &url.path_segments()?.collect::<Vec<_>>()).ok()?;
+    let mut response = request.query(&url.query_pairs().collect::<Vec<_>>()).send().await.ok()?.error_for_status().ok()?;
+    Some(without_row_data(&String::from_utf8_lossy(&response.chunk().await.ok()??)).to_owned())
+}

@@ -1,0 +1,65 @@
+use anyhow::{Context, Result};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::{Cluster, TIMEOUT};
+
+pub fn partition_list<'a>(items: impl IntoIterator<Item = (&'a str, i32, Offset)>) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition, offset) in items {
+        list.add_partition(topic, partition).set_offset(offset)?;
+    }
+    Ok(list)
+}
+
+/// Looks up offsets without joining a group. Answers are in the order of the questions.
+pub struct Offsets(BaseConsumer);
+
+impl Offsets {
+    pub fn new(cluster: &Cluster, group: &str) -> Result<Self> {
+        // The committed end lags a commit, and would let DDL overtake rows.
+        Ok(Self(cluster.consumer_config(group).set("isolation.level", "read_uncommitted").create()?))
+    }
+
+    pub fn starts(&self, partitions: &[(&str, i32)]) -> Result<Vec<i64>> {
+        self.look_up(partitions, Offset::Beginning, |list| self.0.offsets_for_times(list, TIMEOUT))
+    }
+
+    pub fn ends(&self, partitions: &[(&str, i32)]) -> Result<Vec<i64>> {
+        self.look_up(partitions, Offset::End, |list| self.0.offsets_for_times(list, TIMEOUT))
+    }
+
+    /// The group's offsets; 0 where it has none.
+    pub fn committed(&self, partitions: &[(&str, i32)]) -> Result<Vec<i64>> {
+        self.look_up(partitions, Offset::Invalid, |list| self.0.committed_offsets(list, TIMEOUT))
+    }
+
+    fn look_up(
+        &self,
+        partitions: &[(&str, i32)],
+        asked: Offset,
+        call: impl Fn(TopicPartitionList) -> rdkafka::error::KafkaResult<TopicPartitionList>,
+    ) -> Result<Vec<i64>> {
+        // Nothing else serves this consumer's queue of errors and logs.
+        while self.0.poll(std::time::Duration::ZERO).is_some() {}
+        let mut distinct = partitions.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let mut found = std::collections::HashMap::new();
+        // librdkafka searches its lists linearly, so long ones cost quadratic time.
+        for group in distinct.chunks(256) {
+            let list = partition_list(group.iter().map(|&(topic, partition)| (topic, partition, asked)))?;
+            for element in call(list).context("cannot read offsets from Kafka")?.elements() {
+                element.error().with_context(|| format!("cannot read the offsets of topic {}", element.topic()))?;
+                let offset = match element.offset() {
+                    Offset::Offset(offset) => offset,
+                    _ if asked == Offset::Invalid => 0,
+                    other => anyhow::bail!("Kafka gave {other:?} as an offset of topic {}", element.topic()),
+                };
+                found.insert((element.topic().to_owned(), element.partition()), offset);
+            }
+        }
+        let answer = |&(topic, partition): &(&str, i32)| found.get(&(topic.to_owned(), partition)).copied();
+        partitions.iter().map(answer).collect::<Option<_>>().context("Kafka left out a partition's offset")
+    }
+}

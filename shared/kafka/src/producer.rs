@@ -1,0 +1,184 @@
+//! The transactional producer.
+//!
+//! Invariant: librdkafka reads a sent batch in place, so its bytes are kept until the transaction
+//! has committed or the producer is gone.
+
+#![allow(unsafe_code, reason = "rdkafka has no safe form of rd_kafka_produce_batch")]
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::ptr::{self, NonNull};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use lockstep_config::Compression;
+use lockstep_telemetry::Fatal;
+use rdkafka::bindings as native;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+
+use crate::topic_settings::batch_limit;
+use crate::{Cluster, TIMEOUT};
+
+/// Records for one partition, packed into one buffer.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    /// The length of each record's key and value.
+    records: Vec<(usize, usize)>,
+}
+
+impl Batch {
+    /// `value` appends the record's value.
+    pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
+        self.bytes.extend_from_slice(key);
+        let start = self.bytes.len();
+        value(&mut self.bytes);
+        assert!(self.bytes.len() >= start, "a value only appends");
+        self.records.push((key.len(), self.bytes.len() - start));
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+struct TopicHandle(NonNull<native::rd_kafka_topic_t>);
+
+// SAFETY: librdkafka's topic handles are thread-safe.
+unsafe impl Send for TopicHandle {}
+
+impl Drop for TopicHandle {
+    fn drop(&mut self) {
+        // SAFETY: the handle came from rd_kafka_topic_new, and its producer is dropped later.
+        unsafe { native::rd_kafka_topic_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// Sends join the open transaction. After any error, drop it: its successor aborts the transaction.
+pub struct Transactions {
+    // Fields drop in this order, which both invariants need.
+    handles: HashMap<String, TopicHandle>,
+    producer: BaseProducer,
+    sent: Vec<Vec<u8>>,
+    id: String,
+    open: bool,
+}
+
+impl Transactions {
+    /// Fences any earlier producer in the same role, and ends its transaction.
+    pub fn start(cluster: &Cluster, role: &str) -> Result<Self> {
+        let id = cluster.topics.control(role);
+        let codec = match cluster.config.compression {
+            Compression::Lz4 => "lz4",
+            Compression::Zstd => "zstd",
+            Compression::None => "none",
+        };
+        let producer: BaseProducer = cluster
+            .producer_config()
+            .set("transactional.id", &id)
+            .set("transaction.timeout.ms", "120000")
+            .set("compression.type", codec)
+            .set("compression.level", if codec == "zstd" { "1" } else { "-1" })
+            .set("message.max.bytes", batch_limit(&cluster.config).to_string())
+            .set("batch.size", "524288")
+            .set("linger.ms", "5")
+            .set("delivery.report.only.error", "true")
+            // Callers bound a transaction's size, so the queue never needs to refuse.
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", i32::MAX.to_string())
+            .create()?;
+        producer.init_transactions(TIMEOUT * 2).context(
+            "cannot start a Kafka transaction; with fewer than three brokers, set the brokers' \
+             transaction.state.log.replication.factor and transaction.state.log.min.isr to 1",
+        )?;
+        Ok(Self { handles: HashMap::new(), producer, sent: Vec::new(), id, open: false })
+    }
+
+    /// Sends to a single-partition topic.
+    pub fn send(&mut self, topic: &str, key: &str, value: Option<&[u8]>) -> Result<()> {
+        self.begin()?;
+        let mut record = BaseRecord::to(topic).partition(0).key(key);
+        record.payload = value;
+        self.producer.send(record).map_err(|(error, _)| self.explain(error.into()))
+    }
+
+    pub fn send_batch(&mut self, topic: &str, partition: usize, batch: Batch) -> Result<()> {
+        self.begin()?;
+        let handle = self.handle(topic)?;
+        let mut rest = &batch.bytes[..];
+        let mut messages = Vec::with_capacity(batch.records.len());
+        for &(key_len, len) in &batch.records {
+            let (key, value) = rest.split_at(key_len);
+            rest = &value[len..];
+            messages.push(native::rd_kafka_message_t {
+                err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+                rkt: ptr::null_mut(),
+                partition: 0,
+                payload: value.as_ptr().cast_mut().cast(),
+                len,
+                key: key.as_ptr().cast_mut().cast(),
+                key_len,
+                offset: 0,
+                _private: ptr::null_mut(),
+            });
+        }
+        self.sent.push(batch.bytes);
+        let count = i32::try_from(messages.len())?;
+        // SAFETY: every pointer is into the buffer now in `sent`. Without flags, librdkafka neither
+        // writes to a payload nor frees it.
+        unsafe { native::rd_kafka_produce_batch(handle, partition as i32, 0, messages.as_mut_ptr(), count) };
+        match messages.iter().find(|message| message.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR) {
+            Some(refused) => Err(self.explain(anyhow!("topic {topic}: {}", RDKafkaErrorCode::from(refused.err)))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if !self.open {
+            return Ok(());
+        }
+        // rdkafka's own flush sleeps 100 ms whenever a message is in flight.
+        let started = Instant::now();
+        while self.producer.in_flight_count() > 0 {
+            // SAFETY: the client is alive.
+            unsafe { native::rd_kafka_flush(self.producer.client().native_ptr(), 5) };
+            self.producer.poll(Duration::ZERO);
+            ensure!(started.elapsed() < TIMEOUT * 6, "Kafka does not acknowledge records");
+        }
+        self.producer.commit_transaction(TIMEOUT * 2).map_err(|error| self.explain(error.into()))?;
+        self.sent.clear();
+        self.open = false;
+        Ok(())
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if !self.open {
+            self.producer.begin_transaction().map_err(|error| self.explain(error.into()))?;
+            self.open = true;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, topic: &str) -> Result<*mut native::rd_kafka_topic_t> {
+        if !self.handles.contains_key(topic) {
+            let name = CString::new(topic)?;
+            // SAFETY: the client is alive and the name is a C string. No configuration means the client's.
+            let handle =
+                unsafe { native::rd_kafka_topic_new(self.producer.client().native_ptr(), name.as_ptr(), ptr::null_mut()) };
+            let handle = NonNull::new(handle).with_context(|| format!("librdkafka refused topic {topic}"))?;
+            self.handles.insert(topic.into(), TopicHandle(handle));
+        }
+        Ok(self.handles[topic].0.as_ptr())
+    }
+
+    /// A replaced instance must stop: starting over would fence its successor in turn.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.producer.client().fatal_error() {
+            Some((RDKafkaErrorCode::Fenced | RDKafkaErrorCode::ProducerFenced, _)) => {
+                Fatal(format!("another instance has taken over as {}; run only one", self.id)).into()
+            }
+            _ => error.context("the Kafka transaction failed"),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Lockstep's own part of a record on the DDL topic.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockstep_table::{ColumnId, TableDef, TableName};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{FormatError, SchemaVersion, Sequence, TableId};
+
+/// The net effect of one statement, or one step of a snapshot. A table appears at most once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DdlRecord {
+    pub sequence: Sequence,
+    pub changes: Vec<TableChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableChange {
+    pub table: TableId,
+    /// The version, name, topic and definition are those after the change.
+    pub version: SchemaVersion,
+    pub name: TableName,
+    pub topic: String,
+    pub definition: Arc<TableDef>,
+    /// Absent from a table's first change.
+    pub fence: Option<Fence>,
+    pub action: Action,
+}
+
+/// Where the table's earlier rows end, by partition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fence {
+    pub topic: String,
+    pub offsets: Vec<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    /// Existing rows keep their values. `fills` has the value that they got in each added column, unless NULL.
+    Alter { fills: BTreeMap<ColumnId, String> },
+    Truncate,
+    Drop,
+    /// Every row follows again. Rows from before no longer matter.
+    SnapshotBegin { cause: String, source_bytes: u64 },
+    SnapshotEnd,
+}
+
+impl Action {
+    pub fn raises_floor(&self) -> bool {
+        matches!(self, Self::Truncate) || self.supersedes()
+    }
+
+    /// Whether the table's earlier changes no longer matter either.
+    pub fn supersedes(&self) -> bool {
+        matches!(self, Self::Drop | Self::SnapshotBegin { .. })
+    }
+}
+
+impl DdlRecord {
+    pub fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        #[derive(Deserialize)]
+        struct Outer<'a> {
+            #[serde(borrow)]
+            lockstep: &'a RawValue,
+        }
+        crate::decode(serde_json::from_slice::<Outer>(bytes)?.lockstep.get().as_bytes())
+    }
+}

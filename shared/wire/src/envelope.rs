@@ -1,0 +1,214 @@
+//! The Debezium envelope of a row, written and read without building a JSON tree.
+//!
+//! A column's value is never an object, and a quote inside a string is always escaped. So
+//! `,"after":` and `,"source":{` can be found by searching, whatever the columns are named or hold.
+
+use std::sync::LazyLock;
+
+use lockstep_table::TableName;
+use memchr::memmem::Finder;
+use serde::Serialize;
+
+use crate::{FORMAT, FormatError, SchemaVersion, Sequence, TableId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    Read,
+    Create,
+    Update,
+    Delete,
+}
+
+impl Op {
+    pub const ALL: [Self; 4] = [Self::Read, Self::Create, Self::Update, Self::Delete];
+
+    pub fn code(self) -> &'static str {
+        ["r", "c", "u", "d"][self as usize]
+    }
+}
+
+/// Where in MySQL a record comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    pub pipeline: &'a str,
+    pub snapshot: bool,
+    pub ts_ms: u64,
+    pub server_id: u32,
+    pub gtid: Option<&'a str>,
+    pub file: &'a str,
+    pub pos: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SourceBlock<'a> {
+    version: &'a str,
+    connector: &'a str,
+    name: &'a str,
+    db: &'a str,
+    table: &'a str,
+    snapshot: &'a str,
+    server_id: u32,
+    ts_ms: u64,
+    gtid: Option<&'a str>,
+    file: &'a str,
+    pos: u64,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn block(&self, table: &'a TableName) -> SourceBlock<'a> {
+        let Self { pipeline, snapshot, ts_ms, server_id, gtid, file, pos } = *self;
+        SourceBlock {
+            version: env!("CARGO_PKG_VERSION"),
+            connector: "mysql",
+            name: pipeline,
+            db: &table.database,
+            table: &table.table,
+            snapshot: if snapshot { "true" } else { "false" },
+            server_id,
+            ts_ms,
+            gtid,
+            file,
+            pos,
+        }
+    }
+}
+
+/// The part of the envelope that all rows of one event or chunk share, rendered once.
+#[derive(Default)]
+pub struct RowStamp {
+    up_to_row: Vec<u8>,
+    up_to_sequence: Vec<u8>,
+}
+
+fn push_number(out: &mut Vec<u8>, label: &[u8], number: impl itoa::Integer) {
+    out.extend_from_slice(label);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+impl RowStamp {
+    pub fn set(&mut self, source: &Source, name: &TableName, table: TableId, version: SchemaVersion, now_ms: u64) {
+        let out = &mut self.up_to_row;
+        out.clear();
+        out.extend_from_slice(b",\"source\":");
+        serde_json::to_writer(&mut *out, &source.block(name)).expect("writing to memory cannot fail");
+        out.pop();
+
+        let out = &mut self.up_to_sequence;
+        out.clear();
+        push_number(out, b"\",\"ts_ms\":", now_ms);
+        push_number(out, b",\"lockstep\":{\"format\":", FORMAT);
+        push_number(out, b",\"table\":", table.0);
+        push_number(out, b",\"version\":", version.0);
+    }
+
+    /// An upper bound on what the envelope adds to its images.
+    pub fn overhead(&self) -> usize {
+        self.up_to_row.len() + self.up_to_sequence.len() + 96
+    }
+
+    /// Appends an envelope. Of the images, `op` uses those that it has.
+    pub fn write(&self, out: &mut Vec<u8>, op: Op, before: &[u8], after: &[u8], row: u32, sequence: Sequence) {
+        out.extend_from_slice(b"{\"before\":");
+        out.extend_from_slice(if matches!(op, Op::Update | Op::Delete) { before } else { b"null" });
+        out.extend_from_slice(b",\"after\":");
+        out.extend_from_slice(if op == Op::Delete { b"null" } else { after });
+        out.extend_from_slice(&self.up_to_row);
+        push_number(out, b",\"row\":", row);
+        out.extend_from_slice(b"},\"op\":\"");
+        out.extend_from_slice(op.code().as_bytes());
+        out.extend_from_slice(&self.up_to_sequence);
+        push_number(out, b",\"sequence\":", sequence.0);
+        out.extend_from_slice(b"}}");
+    }
+}
+
+/// What a writer needs of an envelope.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Row<'a> {
+    /// The JSON object to load: `after`, or `before` for a delete.
+    pub image: &'a [u8],
+    pub deleted: bool,
+    pub table: TableId,
+    pub version: SchemaVersion,
+    pub sequence: Sequence,
+}
+
+static AFTER: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"},\"after\":"));
+static SOURCE: LazyLock<Finder> = LazyLock::new(|| Finder::new(b",\"source\":{"));
+
+impl<'a> Row<'a> {
+    pub fn read(envelope: &'a [u8]) -> Result<Self, FormatError> {
+        let foreign = || FormatError::Foreign("not a row envelope".into());
+        let mut rest = envelope.strip_suffix(b"}}").ok_or_else(foreign)?;
+        let mut last_number = |label: &[u8]| {
+            let (head, digits) = rest.split_at(rest.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
+            rest = head.strip_suffix(label).filter(|_| (1..=19).contains(&digits.len()))?;
+            Some(digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
+        };
+        let sequence = last_number(b",\"sequence\":").ok_or_else(foreign)?;
+        let version = last_number(b",\"version\":").and_then(|number| number.try_into().ok()).ok_or_else(foreign)?;
+        let table = last_number(b",\"table\":").ok_or_else(foreign)?;
+        let format = last_number(b",\"lockstep\":{\"format\":").ok_or_else(foreign)?;
+        if format != u64::from(FORMAT) {
+            return Err(FormatError::Newer(format));
+        }
+        let (image, deleted) = image_to_load(rest).ok_or_else(foreign)?;
+        Ok(Self { image, deleted, table: TableId(table), version: SchemaVersion(version), sequence: Sequence(sequence) })
+    }
+}
+
+fn image_to_load(envelope: &[u8]) -> Option<(&[u8], bool)> {
+    let images = envelope[..SOURCE.find(envelope)?].strip_prefix(b"{\"before\":")?;
+    let (image, deleted) = if let Some(after) = images.strip_prefix(b"null,\"after\":") {
+        (after, false)
+    } else if let Some(before) = images.strip_suffix(b",\"after\":null") {
+        (before, true)
+    } else {
+        (&images[AFTER.find(images)? + AFTER.needle().len()..], false)
+    };
+    (image.starts_with(b"{\"") && image.ends_with(b"}")).then_some((image, deleted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BEFORE: &[u8] = br#"{"source":"},\"after\":{\"x\":1},\"source\":{","after":null}"#;
+    const AFTER: &[u8] = br#"{"source":"x},","after":null}"#;
+
+    fn envelope(op: Op) -> Vec<u8> {
+        let source =
+            Source { pipeline: "p", snapshot: false, ts_ms: 1000, server_id: 1, gtid: None, file: "b.000001", pos: 4 };
+        let (mut stamp, mut out) = (RowStamp::default(), Vec::new());
+        stamp.set(&source, &TableName::new("d", "t\"x"), TableId(7), SchemaVersion(3), 2000);
+        stamp.write(&mut out, op, BEFORE, AFTER, 0, Sequence(i64::MAX as u64));
+        assert!(out.len() <= BEFORE.len() + AFTER.len() + stamp.overhead());
+        out
+    }
+
+    #[test]
+    fn columns_named_like_the_envelope_do_not_confuse_the_reader() {
+        for op in Op::ALL {
+            let envelope = envelope(op);
+            let json: serde_json::Value = serde_json::from_slice(&envelope).unwrap();
+            assert_eq!((&json["op"], &json["source"]["table"]), (&op.code().into(), &"t\"x".into()));
+            let deleted = op == Op::Delete;
+            let expected = Row {
+                image: if deleted { BEFORE } else { AFTER },
+                deleted,
+                table: TableId(7),
+                version: SchemaVersion(3),
+                sequence: Sequence(i64::MAX as u64),
+            };
+            assert_eq!(Row::read(&envelope).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_cut_envelope_or_a_newer_format_is_refused() {
+        let whole = envelope(Op::Update);
+        assert!((0..whole.len()).all(|end| Row::read(&whole[..end]).is_err()));
+        let newer = String::from_utf8(whole).unwrap().replace("\"format\":1", "\"format\":2");
+        assert!(matches!(Row::read(newer.as_bytes()), Err(FormatError::Newer(2))));
+    }
+}
