@@ -1,18 +1,47 @@
 //! What a MySQL statement does to table definitions.
+//!
+//! Invariant: a statement that is not understood is never taken for a harmless one. It comes back as
+//! [`Change::Unknown`] or [`Change::Unclear`], and the caller asks the server.
+//!
+//! Text is split into tokens (`lexer`), read into what it says (`parse`, `syntax`) and applied to the
+//! definitions in force (`resolve`). Only statements that the server ran are expected, so nothing is validated.
+//! No stage recurses or does I/O.
 
+mod charset;
+mod cursor;
+mod lexer;
+mod parse;
+mod resolve;
 mod statement;
+mod syntax;
 
 use lockstep_table::{TableDef, TableName};
+pub use resolve::{follow_column_renames, follow_rename};
 pub use statement::{Change, ParseError, Schema, Session, Statement};
 
-pub fn interpret(_sql: &str, _session: &Session, _schema: &impl Schema) -> Statement {
-    Statement::Changes(vec![Change::Unclear { reason: "the grammar is not written yet".into() }])
+/// Interprets the text of a binlog query event.
+///
+/// Every `/*!NNNNN */` comment counts as code, because the server blanks the `!` of those that it skipped.
+pub fn interpret(sql: &str, session: &Session, schema: &impl Schema) -> Statement {
+    match sql {
+        "BEGIN" => Statement::Begin,
+        "COMMIT" => Statement::Commit,
+        _ => {
+            let tokens = lexer::tokens(sql, session);
+            resolve::statement(parse::statement(cursor::Cursor::new(sql, &tokens, session)), session, schema)
+        }
+    }
 }
 
-pub fn definition(
-    _show_create_table: &str,
-    _name: &TableName,
-    _lower_case_names: bool,
-) -> Result<TableDef, ParseError> {
-    Err(ParseError::Unsupported("reading a definition"))
+/// Reads what `SHOW CREATE TABLE` prints under `sql_mode=''`. Columns are numbered from 0.
+pub fn definition(show_create_table: &str, name: &TableName, lower_case_names: bool) -> Result<TableDef, ParseError> {
+    let session = Session {
+        database: Some(name.database.clone()),
+        explicit_defaults_for_timestamp: Some(true),
+        lower_case_names,
+        ..Session::default()
+    };
+    let tokens = lexer::tokens(show_create_table, &session);
+    let edits = parse::printed_table(cursor::Cursor::new(show_create_table, &tokens, &session))?;
+    resolve::printed_table(edits, name, &session)
 }

@@ -19,6 +19,29 @@ pub struct Session {
     pub lower_case_names: bool,
     /// MariaDB runs `/*M! */` comments, and its JSON is a LONGTEXT.
     pub mariadb: bool,
+    /// Of the server. MySQL honours a column's own REFERENCES clause only from 9 on.
+    pub major_version: Option<u32>,
+}
+
+/// The bits of `sql_mode` that bear on a definition.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    RealAsFloat = 0,
+    AnsiQuotes = 2,
+    Oracle = 9,
+    MaxDb = 12,
+    NoBackslashEscapes = 20,
+    StrictTransTables = 21,
+    StrictAllTables = 22,
+    PadCharToFullLength = 31,
+    /// MariaDB only.
+    EmptyStringIsNull = 32,
+}
+
+impl Session {
+    pub(crate) fn has(&self, mode: Mode) -> bool {
+        self.sql_mode >> mode as u32 & 1 == 1
+    }
 }
 
 /// The definitions in force before a statement.
@@ -102,3 +125,5 @@ pub enum ParseError {
     #[error("{0} is not known")]
     Missing(&'static str),
 }
+
+pub(crate) type Result<T> = std::result::Result<T, ParseError>;

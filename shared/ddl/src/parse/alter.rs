@@ -1,0 +1,213 @@
+//! ALTER DATABASE and TABLE.
+
+use lockstep_table::TableName;
+
+use super::{DATABASE, changes, column, create, ignored, literal, lock_wait, options, target};
+use crate::cursor::Cursor;
+use crate::statement::{Change, ParseError, Result};
+use crate::syntax::{Edits, Parsed, Target};
+
+/// Clauses that leave the definition and the rows as they are.
+const HARMLESS: &[&str] = &[
+    "FORCE",
+    "ENABLE KEYS",
+    "DISABLE KEYS",
+    "WITH VALIDATION",
+    "WITHOUT VALIDATION",
+    "DISCARD TABLESPACE",
+    "SECONDARY_LOAD",
+    "SECONDARY_UNLOAD",
+    "UPGRADE PARTITIONING",
+];
+
+/// The same, among the clauses that take up the rest of the statement.
+const HARMLESS_TAILS: &[&str] = &[
+    "ORDER BY",
+    "PARTITION BY",
+    "REMOVE PARTITIONING",
+    "ADD PARTITION",
+    "COALESCE PARTITION",
+    "REORGANIZE PARTITION",
+    "REBUILD PARTITION",
+    "ANALYZE PARTITION",
+    "CHECK PARTITION",
+    "OPTIMIZE PARTITION",
+    "REPAIR PARTITION",
+    "DISCARD PARTITION",
+];
+
+/// Clauses that take up the rest of the statement, and change rows without logging them.
+const MOVES_ROWS: &[(&[&str], &str)] = &[
+    (&["DROP PARTITION"], "a partition was dropped"),
+    (&["TRUNCATE PARTITION"], "a partition was truncated"),
+    (&["IMPORT TABLESPACE", "IMPORT PARTITION"], "a tablespace was imported"),
+];
+
+pub fn statement(c: &mut Cursor) -> Result<Parsed> {
+    if c.eat_any(DATABASE) {
+        return database(c);
+    }
+    let mut edits = Edits::default();
+    while c.at_any(&["ONLINE", "OFFLINE", "IGNORE"]) {
+        if c.at("IGNORE") {
+            edits.rewrite = Some("ALTER IGNORE may remove or change rows");
+        }
+        c.advance();
+    }
+    c.expect("TABLE")?;
+    c.eat("IF EXISTS");
+    let name = c.table_name()?;
+    lock_wait(c)?;
+    if let Some(moved) = moved_rows(c.clone(), &name)? {
+        return Ok(changes(moved));
+    }
+    // Found apart from the other clauses, so that one that is not understood cannot hide it.
+    let new_name = new_name(c.clone())?.filter(|new_name| *new_name != name);
+    let names_another_table = c.contains("TABLE");
+    match clauses(c, &mut edits) {
+        Err(error) if names_another_table => Err(error),
+        outcome => Ok(Parsed::AlterTable { name, new_name, edits: outcome.map(|()| edits.into()) }),
+    }
+}
+
+fn database(c: &mut Cursor) -> Result<Parsed> {
+    let unnamed = options::database(&mut c.clone()).is_ok();
+    let name = if unnamed { c.current_database()? } else { c.database_name()? };
+    if c.eat("UPGRADE DATA DIRECTORY NAME") {
+        return ignored("maintenance");
+    }
+    Ok(Parsed::AlterDatabase { name, charset: options::database(c)? })
+}
+
+fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
+    // Only ALGORITHM, LOCK and VALIDATION can come before these clauses.
+    while c.at_any(&["ALGORITHM", "LOCK", "WITH", "WITHOUT"]) {
+        c.seek(",");
+    }
+    let changed = |name: &TableName, reason: &str| Change::RowsChanged { name: name.clone(), reason: reason.into() };
+    let other_table = |c: &mut Cursor| {
+        c.seek("TABLE");
+        c.table_name()
+    };
+    Ok(Some(if let Some(reason) = c.choose(MOVES_ROWS) {
+        vec![changed(name, reason)]
+    } else if c.at("REORGANIZE PARTITION") && c.contains("VALUES IN") {
+        vec![changed(name, "rows that fit no new list partition are deleted")]
+    } else if c.eat("EXCHANGE PARTITION") {
+        [name, &other_table(&mut c)?].map(|name| changed(name, "a partition was exchanged")).into()
+    } else if c.eat("CONVERT PARTITION") {
+        let reason = "a partition became a table";
+        vec![changed(name, reason), Change::Unknown { name: other_table(&mut c)?, reason: reason.into() }]
+    } else if c.eat("CONVERT TABLE") {
+        vec![changed(name, "a table became a partition"), Change::Dropped { name: c.table_name()? }]
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn new_name(mut c: Cursor) -> Result<Option<TableName>> {
+    let mut name = None;
+    while c.seek("RENAME") {
+        if !c.at_any(&["COLUMN", "INDEX", "KEY"]) {
+            name = Some(rename_target(&mut c)?);
+        }
+    }
+    Ok(name)
+}
+
+fn rename_target(c: &mut Cursor) -> Result<TableName> {
+    c.eat_any(&["TO", "AS", "="]);
+    c.table_name()
+}
+
+fn clauses(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
+    while !c.is_empty() && !c.at_any(HARMLESS_TAILS) {
+        if c.eat_any(HARMLESS) || options::table(c, edits)? {
+            c.eat(",");
+            continue;
+        }
+        clause(c, edits)?;
+        if !c.eat(",") && !c.at_any(HARMLESS_TAILS) {
+            c.finish()?;
+        }
+    }
+    Ok(())
+}
+
+fn clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
+    if c.at_any(&["ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING"]) {
+        return Err(ParseError::Unsupported("system versioning"));
+    } else if c.eat("ADD") {
+        c.eat("COLUMN");
+        let optional = c.eat("IF NOT EXISTS");
+        if c.at("(") {
+            c.group()?.list(|c| create::element(c, edits, optional))?;
+        } else {
+            create::element(c, edits, optional)?;
+        }
+    } else if c.eat_any(&["CHANGE COLUMN", "CHANGE"]) {
+        let Target { name, optional } = target(c)?;
+        column::definition(c, edits, Some(name), optional)?;
+    } else if c.eat_any(&["MODIFY COLUMN", "MODIFY"]) {
+        let optional = c.eat("IF EXISTS");
+        let name = c.clone().column_name()?;
+        column::definition(c, edits, Some(name), optional)?;
+    } else if c.eat("DROP") {
+        drop_clause(c, edits)?;
+    } else if c.eat("ALTER") {
+        alter_clause(c, edits)?;
+    } else if c.eat("RENAME COLUMN") {
+        edits.renamed_columns.push(renaming(c)?);
+    } else if c.eat_any(&["RENAME INDEX", "RENAME KEY"]) {
+        edits.renamed_keys.push(renaming(c)?);
+    } else if c.eat("RENAME") {
+        rename_target(c)?;
+    } else if c.eat("CONVERT TO") && options::charset(c, &mut edits.charset)? {
+        edits.convert = true;
+        options::charset(c, &mut edits.charset)?;
+    } else {
+        return c.expected("a clause of ALTER TABLE");
+    }
+    Ok(())
+}
+
+fn renaming(c: &mut Cursor) -> Result<(Target, String)> {
+    let old = target(c)?;
+    c.expect("TO")?;
+    Ok((old, c.name()?))
+}
+
+fn drop_clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
+    if c.eat("PRIMARY KEY") {
+        edits.dropped_keys.push(Target { name: "PRIMARY".into(), optional: false });
+    } else if c.eat_any(&["INDEX", "KEY"]) {
+        edits.dropped_keys.push(target(c)?);
+    } else if c.eat("FOREIGN KEY") {
+        edits.dropped_foreign_keys.push(target(c)?);
+    } else if c.eat("CONSTRAINT") {
+        edits.dropped_constraints.push(target(c)?.name);
+    } else if c.eat_any(&["CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+        target(c)?;
+    } else {
+        c.eat("COLUMN");
+        edits.dropped_columns.push(target(c)?);
+        c.eat_any(&["RESTRICT", "CASCADE"]);
+    }
+    Ok(())
+}
+
+fn alter_clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
+    if c.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]) {
+        target(c)?;
+        c.eat("NOT");
+        c.eat_any(&["VISIBLE", "INVISIBLE", "IGNORED", "ENFORCED"]);
+        return Ok(());
+    }
+    c.eat("COLUMN");
+    edits.altered_columns.push(target(c)?.name);
+    if !c.eat_any(&["DROP DEFAULT", "SET VISIBLE", "SET INVISIBLE"]) {
+        c.expect("SET DEFAULT")?;
+        literal::value(c)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Finds the tables of a statement that was logged in place of its rows.
+
+use std::collections::BTreeSet;
+
+use lockstep_table::TableName;
+
+use crate::cursor::Cursor;
+use crate::statement::Result;
+
+const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"];
+const QUERY: &[&str] = &["( SELECT", "( WITH", "( VALUES", "( TABLE"];
+
+/// The tables that the statement may write. For a join, those are all of its tables.
+pub fn tables(c: &mut Cursor) -> Result<BTreeSet<TableName>> {
+    if c.eat("WITH") {
+        while !c.at_any(&["UPDATE", "DELETE"]) {
+            if !c.eat(",") {
+                c.skip_value()?;
+            }
+        }
+    }
+    if c.eat_any(&["INSERT", "REPLACE"]) {
+        while c.eat_any(MODIFIERS) {}
+        c.eat("INTO");
+        Ok([c.table_name()?].into())
+    } else if c.eat_any(&["LOAD DATA", "LOAD XML"]) {
+        c.seek("INTO TABLE");
+        Ok([c.table_name()?].into())
+    } else if c.eat("UPDATE") {
+        while c.eat_any(MODIFIERS) {}
+        joined(c)
+    } else if c.eat("DELETE") {
+        c.seek("FROM");
+        // In `DELETE FROM a, b USING tables`, the first list holds aliases.
+        let mut ahead = c.clone();
+        while ahead.name().is_ok() && ahead.eat_any(&[". * ,", ". *", ".", ","]) && !ahead.at("USING") {}
+        joined(if ahead.eat("USING") { &mut ahead } else { c })
+    } else {
+        c.expected("a known statement")
+    }
+}
+
+fn joined(c: &mut Cursor) -> Result<BTreeSet<TableName>> {
+    let mut tables = BTreeSet::new();
+    loop {
+        while !c.at_any(QUERY) && c.eat_any(&["(", "{ OJ", "LATERAL"]) {}
+        if !c.at_any(QUERY) && !c.at("JSON_TABLE (") {
+            tables.insert(c.table_name()?);
+        }
+        // Aliases, index hints and conditions lie before the next table.
+        while !c.eat_any(&[",", "JOIN", "STRAIGHT_JOIN"]) {
+            if c.is_empty() || c.at_any(&["SET", "WHERE", "ORDER", "LIMIT", "RETURNING"]) {
+                return if tables.is_empty() { c.expected("a table") } else { Ok(tables) };
+            }
+            if c.at("(") {
+                c.group()?;
+            } else if !c.eat_any(&["FOR JOIN", "FOR ORDER BY"]) {
+                c.advance();
+            }
+        }
+    }
+}

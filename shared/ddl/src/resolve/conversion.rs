@@ -1,0 +1,104 @@
+//! Whether the rows that a column already holds come through its redefinition with the same values.
+
+use lockstep_table::{Charset, Column, ColumnType, LobSize, Members, TableDef};
+
+use super::data_type::capacity;
+use crate::charset;
+use crate::statement::{Mode, Session};
+
+/// Why the values may have changed.
+pub fn doubt(old: &Column, new: &Column, session: &Session) -> Option<&'static str> {
+    if old.generated != new.generated {
+        Some("a generated column changed")
+    } else if new.auto_increment && !old.auto_increment {
+        Some("a column became AUTO_INCREMENT")
+    } else if old.nullable && !new.nullable {
+        Some("a column became NOT NULL")
+    } else if old.kind == new.kind {
+        None
+    } else if new.generated.is_some() {
+        Some("a generated column changed")
+    } else {
+        (!keeps_values(&old.kind, &new.kind, session)).then_some("a column's new type may change its values")
+    }
+}
+
+/// A generated value can change with the type of a column that it reads, even a wider one.
+pub fn doubt_of_inputs(column: &Column, old: &TableDef, new: &TableDef) -> Option<&'static str> {
+    let expression = column.generated.as_ref()?.replace("``", "`").to_lowercase();
+    let changed =
+        |input: &&Column| new.column(input.id).is_none_or(|now| now.kind != input.kind || now.name != input.name);
+    let mut inputs = old.columns.iter().filter(|input| mentions(&expression, &input.name.to_lowercase()));
+    inputs.find(changed).map(|_| "a column that a generated column reads changed")
+}
+
+fn mentions(expression: &str, name: &str) -> bool {
+    let in_word = |c: char| c.is_ascii_alphabetic() || c == '_';
+    expression.match_indices(name).any(|(start, _)| {
+        !expression[..start].ends_with(in_word) && !expression[start + name.len()..].starts_with(in_word)
+    })
+}
+
+fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
+    use ColumnType::*;
+    // In strict mode a negative value would have failed the statement.
+    let strict = session.has(Mode::StrictTransTables) || session.has(Mode::StrictAllTables);
+    let sign_kept = |was_unsigned: &bool, unsigned: &bool| *was_unsigned || !unsigned;
+    match (old, new) {
+        (Int { width: a, unsigned: ua }, Int { width: b, unsigned: ub }) => b > a && (sign_kept(ua, ub) || strict),
+        (Decimal { precision: pa, scale: sa, unsigned: ua }, Decimal { precision: pb, scale: sb, unsigned: ub }) => {
+            sb >= sa && pb.saturating_sub(*sb) >= pa.saturating_sub(*sa) && sign_kept(ua, ub)
+        }
+        (Float { unsigned: a, .. }, Float { digits: None, unsigned: b })
+        | (Float { unsigned: a, .. } | Double { unsigned: a, .. }, Double { digits: None, unsigned: b }) => {
+            sign_kept(a, b)
+        }
+        (Bit { bits: a }, Bit { bits: b })
+        | (DateTime { fraction: a }, DateTime { fraction: b })
+        | (Timestamp { fraction: a }, Timestamp { fraction: b }) => b >= a,
+        (Date, DateTime { .. }) => true,
+        (Enum(a), Enum(b)) | (Set(a), Set(b)) => appended(a, b),
+        (Geometry { .. }, Geometry { .. }) => true,
+        (Char { .. }, _) if session.has(Mode::PadCharToFullLength) => false,
+        // CHAR drops trailing spaces, so only a CHAR can become one.
+        (Char { chars: a, charset: from }, Char { chars: b, charset: to }) => b >= a && holds_all(from, to),
+        (Char { chars, charset } | VarChar { chars, charset }, _) => holds_text(new, (*chars).into(), charset),
+        (Text { size: a, charset: from }, Text { size: b, charset: to }) if same_bytes(from, to) => b >= a,
+        (Text { size, charset }, _) => holds_text(new, capacity(*size), charset),
+        (Binary { bytes } | VarBinary { bytes }, _) => holds_bytes(new, (*bytes).into()),
+        (Blob { size }, _) => holds_bytes(new, capacity(*size)),
+        _ => false,
+    }
+}
+
+fn appended(old: &Members, new: &Members) -> bool {
+    !old.lossy && new.labels.starts_with(&old.labels) && holds_all(&old.charset, &new.charset)
+}
+
+fn holds_all(from: &Charset, to: &Charset) -> bool {
+    let covers = charset::has_all_planes(to) || !charset::has_all_planes(from);
+    from == to || charset::is_utf8(to) && covers && !charset::is_binary(from)
+}
+
+fn same_bytes(from: &Charset, to: &Charset) -> bool {
+    from == to || charset::is_utf8(from) && holds_all(from, to)
+}
+
+fn holds_text(kind: &ColumnType, needed_chars: u64, from: &Charset) -> bool {
+    match kind {
+        ColumnType::VarChar { chars, charset } => u64::from(*chars) >= needed_chars && holds_all(from, charset),
+        ColumnType::Text { size, charset } => {
+            let fits = *size == LobSize::Long || capacity(*size) >= needed_chars * charset::max_bytes(charset);
+            fits && holds_all(from, charset)
+        }
+        _ => false,
+    }
+}
+
+fn holds_bytes(kind: &ColumnType, needed: u64) -> bool {
+    match kind {
+        ColumnType::VarBinary { bytes } => u64::from(*bytes) >= needed,
+        ColumnType::Blob { size } => capacity(*size) >= needed,
+        _ => false,
+    }
+}

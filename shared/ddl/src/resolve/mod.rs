@@ -1,0 +1,94 @@
+//! Applies what a statement says to the definitions in force.
+
+mod columns;
+mod conversion;
+mod data_type;
+mod decimal;
+mod fill;
+mod foreign_keys;
+mod keys;
+mod table;
+mod temporal;
+
+pub use foreign_keys::{follow_column_renames, follow_rename};
+use lockstep_table::{TableDef, TableName};
+pub use table::printed_table;
+
+use crate::statement::{Change, ParseError, Result, Schema, Session, Statement};
+use crate::syntax::{Body, CharsetChoice, Edits, Existing, Parsed};
+
+/// What a table's edits are applied under.
+struct Context<'a> {
+    name: &'a TableName,
+    session: &'a Session,
+    schema: Option<&'a dyn Schema>,
+}
+
+pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Statement {
+    let database_set = |name, choice| {
+        let charset = match choice {
+            CharsetChoice::Named(charset) => charset,
+            CharsetChoice::Inherited => session.server_charset.clone()?,
+        };
+        Some(Change::DatabaseSet { name, charset })
+    };
+    let unclear = || Change::Unclear { reason: ParseError::Missing("the server's character set").to_string() };
+    Statement::Changes(match parsed {
+        Parsed::Complete(statement) => return statement,
+        Parsed::CreateDatabase { name, existing: Existing::Kept, .. } if schema.database_charset(&name).is_some() => {
+            return Statement::Ignored("exists");
+        }
+        Parsed::CreateDatabase { name, existing, charset } => {
+            let dropped = (existing == Existing::Replaced).then(|| Change::DatabaseDropped { name: name.clone() });
+            let set = database_set(name, charset.unwrap_or(CharsetChoice::Inherited)).unwrap_or_else(unclear);
+            dropped.into_iter().chain([set]).collect()
+        }
+        Parsed::AlterDatabase { charset: None, .. } => return Statement::Ignored("database_option"),
+        Parsed::AlterDatabase { name, charset: Some(choice) } => {
+            vec![database_set(name, choice).unwrap_or_else(unclear)]
+        }
+        Parsed::CreateTable { name, existing: Existing::Kept, .. } if schema.table(&name).is_some() => {
+            return Statement::Ignored("exists");
+        }
+        Parsed::CreateTable { name, existing, body } => {
+            let dropped = (existing == Existing::Replaced).then(|| Change::Dropped { name: name.clone() });
+            let created = match body.and_then(|body| create(&name, body, session, schema)) {
+                Ok(definition) => Change::Created { name, definition },
+                Err(error) => Change::Unknown { name, reason: error.to_string() },
+            };
+            dropped.into_iter().chain([created]).collect()
+        }
+        Parsed::AlterTable { name, new_name, edits } => {
+            let renamed = new_name.clone().map(|to| Change::Renamed { from: name.clone(), to });
+            match edits.and_then(|edits| alter(&name, &edits, session, schema)) {
+                Ok(altered) => [altered].into_iter().chain(renamed).collect(),
+                // The server knows the table only by its new name.
+                Err(error) => {
+                    let unknown = Change::Unknown { name: new_name.unwrap_or(name), reason: error.to_string() };
+                    renamed.into_iter().chain([unknown]).collect()
+                }
+            }
+        }
+    })
+}
+
+fn create(name: &TableName, body: Body, session: &Session, schema: &impl Schema) -> Result<TableDef> {
+    match body {
+        Body::Like(source) => {
+            let source = schema.table(&source).ok_or(ParseError::Missing("the table that was copied"))?;
+            Ok(TableDef { foreign_keys: Vec::new(), ..source.clone() })
+        }
+        Body::Edits(edits) => table::create(&edits, &Context::new(name, session, schema)),
+    }
+}
+
+fn alter(name: &TableName, edits: &Edits, session: &Session, schema: &impl Schema) -> Result<Change> {
+    let old = schema.table(name).ok_or(ParseError::Missing("the table that was altered"))?;
+    table::alter(old, edits, &Context::new(name, session, schema))
+}
+
+impl<'a> Context<'a> {
+    fn new(name: &'a TableName, session: &'a Session, schema: &'a dyn Schema) -> Self {
+        Self { name, session, schema: Some(schema) }
+    }
+}

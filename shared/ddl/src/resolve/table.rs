@@ -1,0 +1,112 @@
+//! Puts a new definition together. Creating a table is altering an empty one.
+
+use std::collections::BTreeMap;
+
+use lockstep_table::{Charset, ColumnType, TableDef, TableName};
+
+use super::columns::{self, Slot};
+use super::{Context, conversion, fill, foreign_keys, keys};
+use crate::charset;
+use crate::statement::{Change, ParseError, Result, Session};
+use crate::syntax::{CharsetChoice, Edits};
+
+/// Above the limits of every server. They bound the work that a hostile statement can cause.
+const MAX_COLUMNS: usize = 4096;
+const MAX_KEYS: usize = 1024;
+const MAX_KEY_PARTS: usize = 64;
+
+const MAX_TABLE_COMMENT: usize = 2048;
+
+pub fn create(edits: &Edits, context: &Context) -> Result<TableDef> {
+    let charset = chosen_charset(edits.charset.as_ref().unwrap_or(&CharsetChoice::Inherited), context)?;
+    Ok(apply(&TableDef::default(), charset, edits, context)?.0)
+}
+
+pub fn printed_table(mut edits: Edits, name: &TableName, session: &Session) -> Result<TableDef> {
+    for edit in &mut edits.columns {
+        edit.spec.nullable.get_or_insert(true);
+    }
+    let mut definition = create(&edits, &Context { name, session, schema: None })?;
+    for column in &mut definition.columns {
+        if let ColumnType::Enum(members) | ColumnType::Set(members) = &mut column.kind {
+            members.lossy =
+                charset::has_all_planes(&members.charset) && members.labels.iter().any(|label| label.contains('?'));
+        }
+    }
+    keys::guess_implicit(&mut definition, &edits);
+    Ok(definition)
+}
+
+pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change> {
+    let charset = match &edits.charset {
+        None => old.charset.clone(),
+        // Some servers take DEFAULT from the session's database, others from the table's.
+        Some(CharsetChoice::Inherited) if context.session.database.as_ref() != Some(&context.name.database) => {
+            return Err(ParseError::Missing("the default character set"));
+        }
+        Some(choice) => chosen_charset(choice, context)?,
+    };
+    let (definition, slots) = apply(old, charset, edits, context)?;
+    let mut fills = BTreeMap::new();
+    let mut rewrite = edits.rewrite.map(String::from);
+    for (column, slot) in definition.columns.iter().zip(&slots) {
+        let doubt = match (slot.old, slot.spec) {
+            (Some(before), _) => conversion::doubt(before, column, context.session)
+                .or_else(|| conversion::doubt_of_inputs(column, old, &definition)),
+            (None, Some(spec)) => fill::existing_rows(column, spec, &definition, edits, context.session)
+                .map(|value| fills.extend(value.map(|value| (column.id, value))))
+                .err(),
+            (None, None) => None,
+        };
+        rewrite = rewrite.or(doubt.map(String::from));
+    }
+    Ok(Change::Altered { name: context.name.clone(), definition, fills, rewrite })
+}
+
+fn chosen_charset(choice: &CharsetChoice, context: &Context) -> Result<Charset> {
+    match choice {
+        CharsetChoice::Named(charset) => Some(charset),
+        CharsetChoice::Inherited => context.schema.and_then(|schema| schema.database_charset(&context.name.database)),
+    }
+    .cloned()
+    .ok_or(ParseError::Missing("the database's character set"))
+}
+
+/// The new definition, and where each of its columns came from.
+fn apply<'a>(
+    old: &'a TableDef,
+    charset: Charset,
+    edits: &'a Edits,
+    context: &Context,
+) -> Result<(TableDef, Vec<Slot<'a>>)> {
+    check_size(edits)?;
+    let mut new = TableDef {
+        charset,
+        comment: edits.comment.as_ref().map_or(old.comment.clone(), |text| columns::comment(text, MAX_TABLE_COMMENT)),
+        next_column_id: old.next_column_id,
+        ..TableDef::default()
+    };
+    let skipped = columns::skipped(old, edits);
+    let slots = columns::arrange(old, edits, &skipped)?;
+    columns::define(&mut new, &slots, edits.convert, context.session)?;
+    let added_keys = keys::added(old, edits, &skipped);
+    keys::define(&mut new, old, &slots, edits, &added_keys)?;
+    foreign_keys::define(&mut new, old, edits, &added_keys, context)?;
+    Ok((new, slots))
+}
+
+fn check_size(edits: &Edits) -> Result<()> {
+    let columns =
+        [edits.columns.len(), edits.dropped_columns.len(), edits.renamed_columns.len(), edits.altered_columns.len()];
+    let keys = [
+        edits.keys.len(),
+        edits.dropped_keys.len(),
+        edits.renamed_keys.len(),
+        edits.dropped_foreign_keys.len(),
+        edits.dropped_constraints.len(),
+    ];
+    let fits = columns.iter().all(|&count| count <= MAX_COLUMNS)
+        && keys.iter().all(|&count| count <= MAX_KEYS)
+        && edits.keys.iter().all(|key| key.parts.len() <= MAX_KEY_PARTS);
+    if fits { Ok(()) } else { Err(ParseError::Unsupported("a statement with so many columns or keys")) }
+}

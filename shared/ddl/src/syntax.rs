@@ -1,0 +1,172 @@
+//! What a statement says, before it meets the definitions in force.
+
+use lockstep_table::{Charset, ColumnType, LobSize, TableName};
+
+use crate::statement::{Result, Statement};
+
+pub enum Parsed {
+    /// Means the same whatever the definitions are.
+    Complete(Statement),
+    CreateDatabase {
+        name: String,
+        existing: Existing,
+        charset: Option<CharsetChoice>,
+    },
+    AlterDatabase {
+        name: String,
+        charset: Option<CharsetChoice>,
+    },
+    CreateTable {
+        name: TableName,
+        existing: Existing,
+        body: Result<Body>,
+    },
+    AlterTable {
+        name: TableName,
+        new_name: Option<TableName>,
+        edits: Result<Box<Edits>>,
+    },
+}
+
+/// What CREATE does if the name is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Existing {
+    Fails,
+    Kept,
+    Replaced,
+}
+
+pub enum Body {
+    Like(TableName),
+    /// Applied to a table with nothing in it.
+    Edits(Box<Edits>),
+}
+
+#[derive(Clone)]
+pub enum CharsetChoice {
+    /// The keyword DEFAULT.
+    Inherited,
+    Named(Charset),
+}
+
+/// The clauses of one statement, by kind. MySQL applies them together, not one after another.
+#[derive(Default)]
+pub struct Edits {
+    pub columns: Vec<ColumnEdit>,
+    pub dropped_columns: Vec<Target>,
+    pub renamed_columns: Vec<(Target, String)>,
+    /// Columns named by ALTER COLUMN.
+    pub altered_columns: Vec<String>,
+    pub keys: Vec<KeySpec>,
+    pub dropped_keys: Vec<Target>,
+    pub renamed_keys: Vec<(Target, String)>,
+    pub dropped_foreign_keys: Vec<Target>,
+    /// Each is a foreign key, a unique key or a check.
+    pub dropped_constraints: Vec<String>,
+    pub charset: Option<CharsetChoice>,
+    /// CONVERT TO: `charset` applies to every text column.
+    pub convert: bool,
+    pub comment: Option<String>,
+    /// Why rows may change whatever the definition becomes.
+    pub rewrite: Option<&'static str>,
+}
+
+/// An existing column or key.
+pub struct Target {
+    pub name: String,
+    /// IF EXISTS.
+    pub optional: bool,
+}
+
+pub struct ColumnEdit {
+    /// The column that CHANGE or MODIFY replaces.
+    pub old_name: Option<String>,
+    /// IF EXISTS for a replacement, IF NOT EXISTS for an addition.
+    pub optional: bool,
+    pub spec: ColumnSpec,
+    pub position: Option<Position>,
+}
+
+pub enum Position {
+    First,
+    After(String),
+}
+
+pub struct ColumnSpec {
+    pub name: String,
+    pub kind: TypeSpec,
+    pub charset: Option<Charset>,
+    /// What NULL or NOT NULL says.
+    pub nullable: Option<bool>,
+    pub auto_increment: bool,
+    pub default: Option<Literal>,
+    pub on_update: bool,
+    pub generated: Option<String>,
+    pub comment: String,
+}
+
+/// A type whose final form may depend on the character set. Byte types are text types in the set `binary`.
+pub enum TypeSpec {
+    Fixed(ColumnType),
+    Char(u32),
+    VarChar(u32),
+    Text(LobSize),
+    /// TEXT(n): the smallest size that holds n characters.
+    SizedText(u32),
+    Enum(Vec<Literal>),
+    Set(Vec<Literal>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Null,
+    Number(String),
+    Text(String),
+    Bytes(Vec<u8>),
+    /// Such as `DATE '2024-02-29'`.
+    Temporal(String),
+    Now,
+    /// Only the server can tell its value.
+    Expression,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyKind {
+    Primary,
+    Unique,
+    Plain,
+    /// Made for a foreign key.
+    Implicit,
+}
+
+pub struct KeySpec {
+    pub kind: KeyKind,
+    pub name: Option<String>,
+    /// IF NOT EXISTS.
+    pub optional: bool,
+    /// `None` stands for an expression.
+    pub parts: Vec<Option<PartSpec>>,
+    pub reference: Option<Reference>,
+    /// The column whose definition declares the key. They are skipped together.
+    pub declared_by: Option<usize>,
+}
+
+pub struct PartSpec {
+    pub column: String,
+    pub prefix: Option<u32>,
+}
+
+pub struct Reference {
+    pub constraint: Option<String>,
+    /// The child's database if `None`.
+    pub database: Option<String>,
+    pub table: String,
+    pub columns: Vec<String>,
+    pub acts_on_delete: bool,
+    pub acts_on_update: bool,
+}
+
+/// Compares the names of columns, keys or constraints.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
