@@ -1,0 +1,20 @@
+//! `conformance` runs against the stand-in, or against a real Doris when its address is given.
+//! `stand_in` covers what only the stand-in can do on demand.
+
+mod client;
+
+mod conformance {
+    mod alter;
+    mod create;
+    mod deletes;
+    mod fields;
+    mod names;
+    mod transport;
+    mod values;
+}
+
+mod stand_in {
+    mod faults;
+    mod protocol;
+    mod settings;
+}
