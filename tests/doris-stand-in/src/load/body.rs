@@ -76,9 +76,7 @@ fn json_fields<'a>(line: &'a [u8], names: &[String]) -> Result<Vec<Field<'a>>, R
     }
     if expected == 0 {
         let names = names.join(", ");
-        return Err(format!(
-            "There is no column matching jsonpaths in the json file, columns:[{names}], please check columns and jsonpaths"
-        ));
+        return Err(format!("There is no column matching jsonpaths in the json file, columns:[{names}]"));
     }
     Ok(fields)
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail, ensure};
 use super::query::Relation;
 use super::statement::{Item, Select, Show, Statement, TableName};
 use super::{parse, show, write};
-use crate::cluster::database::Database;
 use crate::table::create;
 use crate::table::names::Names;
 use crate::{Server, USER, not_modelled};
@@ -84,7 +83,7 @@ impl Session {
                     if_not_exists || !databases.contains_key(&name),
                     "Can't create database '{name}'; database exists"
                 );
-                databases.entry(name).or_insert_with(Database::default);
+                databases.entry(name).or_default();
             }
             Statement::DropDatabase { name, if_exists, force } => {
                 let mut cluster = self.server.cluster.lock();

@@ -109,7 +109,8 @@ pub fn print(table: &str, schema: &Schema, old_spellings: bool) -> String {
         .chain(schema.sequence_column().map(|column| (SEQUENCE_COLUMN_PROPERTY, &column.name)))
         .map(|(name, value)| format!("\"{name}\" = {}", quote(value)));
     format!(
-        "CREATE TABLE `{table}` (\n{}\n) ENGINE=OLAP\nUNIQUE KEY({}){}\nDISTRIBUTED BY HASH({}) BUCKETS {}\nPROPERTIES (\n{}\n);",
+        "CREATE TABLE `{table}` (\n{}\n) ENGINE=OLAP\nUNIQUE KEY({}){}\n\
+         DISTRIBUTED BY HASH({}) BUCKETS {}\nPROPERTIES (\n{}\n);",
         columns.collect::<Vec<_>>().join(",\n"),
         list(schema.keys().collect()),
         comment("\n", &schema.comment),

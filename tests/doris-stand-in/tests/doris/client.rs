@@ -24,7 +24,8 @@ pub type Headers<'a> = &'a [(&'a str, &'a str)];
 /// A CREATE TABLE with the key `id`. `properties` is empty or starts with a comma.
 pub fn create(table: &str, columns: &str, properties: &str) -> String {
     format!(
-        "CREATE TABLE {table} ({columns}) UNIQUE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1 PROPERTIES('replication_num'='1', \
+        "CREATE TABLE {table} ({columns}) UNIQUE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1 \
+         PROPERTIES('replication_num'='1', \
          'enable_unique_key_merge_on_write'='true', 'light_schema_change'='true'{properties})"
     )
 }
