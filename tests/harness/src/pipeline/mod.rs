@@ -98,7 +98,8 @@ impl Pipeline {
             pipeline.ensure_applied().await
         });
         if let Err(error) = settled.await {
-            let differences = self.comparison.ensure_equal().await.err();
+            let compared = tokio::time::timeout(self.timeout, self.comparison.ensure_equal()).await;
+            let differences = compared.unwrap_or_else(|_| Err(anyhow!("the comparison got no answer"))).err();
             let differences = differences.map_or("Doris equals MySQL".to_owned(), |error| format!("{error:#}"));
             return Err(self.with_logs(anyhow!("{error:#}\n{differences}")));
         }
@@ -133,7 +134,8 @@ impl Pipeline {
         let mut last_unparked = started;
         loop {
             self.services.iter_mut().try_for_each(|service| service.process.check())?;
-            let unmet = match condition(self).await {
+            let attempt = tokio::time::timeout(self.timeout, condition(self)).await;
+            let unmet = match attempt.context("a server stopped answering")? {
                 Ok(value) => return Ok(value),
                 Err(unmet) => unmet,
             };
