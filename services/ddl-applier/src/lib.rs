@@ -1,1 +1,79 @@
 //! Applies the DDL topic to Doris.
+//!
+//! Invariant: a table's version is published only when Doris has that shape and holds all earlier
+//! rows that matter. Each step is recorded before it runs, in a transaction that a replaced applier
+//! cannot commit; after a crash, Doris's live schema tells whether the recorded step happened.
+
+mod alter;
+mod dispatch;
+mod execute;
+mod fence;
+mod lane;
+mod layout;
+mod plan;
+mod step;
+mod store;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_config::Config;
+use lockstep_doris::{Frontend, Sql};
+use lockstep_kafka::{Cluster, Follower, Offsets, Record, Requests};
+use lockstep_telemetry::Readiness;
+use lockstep_wire::{DdlRecord, SnapshotRequest};
+use tokio_util::sync::CancellationToken;
+
+use crate::dispatch::Dispatcher;
+use crate::fence::Fences;
+use crate::store::Store;
+
+pub const NAME: &str = "ddl-applier";
+
+/// What every lane works with.
+struct Sink {
+    config: lockstep_config::Doris,
+    sql: Sql,
+    frontend: Frontend,
+    store: Store,
+    fences: Fences,
+    requests: Requests,
+}
+
+pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
+    let sql = Sql::connect(&config.doris).await?;
+    let frontend = Frontend::connect(&config.doris).await?;
+    let cluster = Cluster::connect(config, NAME).await?;
+    let store = Store::open(&cluster, &config.doris.sink).await?;
+    let fences = Fences::start(Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
+    let sink = Arc::new(Sink { config: config.doris.clone(), sql, frontend, store, fences, requests: Requests::new(&cluster) });
+
+    let decode = |record: Record| DdlRecord::decode(&record.value.unwrap_or_default());
+    let mut dispatcher = Dispatcher::new(sink.clone());
+    let mut log = Follower::start(&cluster, &cluster.topics.ddl())?;
+    // Nothing runs until all is read, so that a change which a later one supersedes is known as such.
+    log.catch_up(|record| decode(record).map(|record| dispatcher.read(record)).map_err(Into::into)).await?;
+    request_rebuilds_for_zone(&sink).await?;
+    readiness.set_ready();
+    loop {
+        dispatcher.start_jobs().await?;
+        tokio::select! {
+            // Every step is recorded and can be resumed, so there is nothing to drain.
+            () = shutdown.cancelled() => return Ok(()),
+            record = log.next() => dispatcher.read(decode(record?)?),
+            ended = dispatcher.next_ended() => ended?,
+        }
+    }
+}
+
+/// Writers keep using the zone that a table was made with, until the table is made anew.
+async fn request_rebuilds_for_zone(sink: &Sink) -> Result<()> {
+    let moved = |stored: &store::Stored| {
+        stored.placement.target().is_some_and(|target| !target.layout.is_in_zone(&sink.config.time_zone))
+    };
+    for stored in sink.store.find(moved) {
+        let (table, version) = (stored.writers.table, stored.writers.version);
+        sink.requests.send(&SnapshotRequest::Rebuild { table, version, reason: "doris.time_zone changed".into() }).await?;
+    }
+    Ok(())
+}

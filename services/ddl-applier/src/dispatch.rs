@@ -1,0 +1,134 @@
+//! Turns the DDL topic into jobs. A job waits only for earlier jobs on the same tables or the same
+//! names, so a slow table holds up nothing else.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_table::TableName;
+use lockstep_telemetry::metrics::{APPLIER_DDL_RECORDS, ONLY};
+use lockstep_wire::{DdlRecord, SchemaVersion, TableId};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken as Latch;
+
+use crate::Sink;
+use crate::lane::{self, Lane};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Resource {
+    Table(TableId),
+    Name(TableName),
+}
+
+struct Job {
+    record: u64,
+    lanes: Vec<Lane>,
+    after: Vec<Latch>,
+    done: Latch,
+}
+
+struct History {
+    name: TableName,
+    /// The version of the table's latest drop or snapshot.
+    fresh_start: watch::Sender<SchemaVersion>,
+}
+
+pub struct Dispatcher {
+    sink: Arc<Sink>,
+    tables: HashMap<TableId, History>,
+    last_user: HashMap<Resource, Latch>,
+    unsaved_floors: HashSet<TableId>,
+    unstarted: Vec<Job>,
+    running: JoinSet<Result<u64>>,
+    records_read: u64,
+    /// The number of unfinished jobs of each record that has any.
+    unfinished: HashMap<u64, usize>,
+}
+
+impl Dispatcher {
+    pub fn new(sink: Arc<Sink>) -> Self {
+        Self {
+            sink,
+            tables: HashMap::new(),
+            last_user: HashMap::new(),
+            unsaved_floors: HashSet::new(),
+            unstarted: Vec::new(),
+            running: JoinSet::new(),
+            records_read: 0,
+            unfinished: HashMap::new(),
+        }
+    }
+
+    pub fn read(&mut self, record: DdlRecord) {
+        self.records_read += 1;
+        let sequence = record.sequence;
+        let mut lanes = Vec::new();
+        for change in record.changes {
+            let new = || History { name: change.name.clone(), fresh_start: watch::Sender::default() };
+            let history = self.tables.entry(change.table).or_insert_with(new);
+            let old_name = std::mem::replace(&mut history.name, change.name.clone());
+            if change.action.supersedes() {
+                history.fresh_start.send_replace(change.version);
+            }
+            let is_new = self.sink.store.with(change.table, &change.name, |stored| {
+                if change.action.raises_floor() && stored.writers.floor < sequence {
+                    stored.writers.floor = sequence;
+                    self.unsaved_floors.insert(change.table);
+                }
+                stored.writers.version < change.version
+            });
+            if is_new {
+                let fresh_start = history.fresh_start.subscribe();
+                lanes.push((old_name, Lane { sink: self.sink.clone(), change, sequence, fresh_start }));
+            }
+        }
+        // Renames can hand names to each other, so they run as one job.
+        if lanes.iter().any(|(old_name, lane)| *old_name != lane.change.name) {
+            self.queue(lanes);
+        } else {
+            lanes.into_iter().for_each(|lane| self.queue(vec![lane]));
+        }
+    }
+
+    fn queue(&mut self, lanes: Vec<(TableName, Lane)>) {
+        let resources = lanes.iter().flat_map(|(old_name, Lane { change, .. })| {
+            [Resource::Table(change.table), Resource::Name(old_name.clone()), Resource::Name(change.name.clone())]
+        });
+        let done = Latch::new();
+        let resources: HashSet<_> = resources.collect();
+        let after = resources.into_iter().filter_map(|resource| self.last_user.insert(resource, done.clone())).collect();
+        let lanes = lanes.into_iter().map(|(_, lane)| lane).collect();
+        self.unstarted.push(Job { record: self.records_read, lanes, after, done });
+        *self.unfinished.entry(self.records_read).or_default() += 1;
+    }
+
+    /// Floors go out first and without waiting for any job, or healing would wait behind the row that it is to heal.
+    pub async fn start_jobs(&mut self) -> Result<()> {
+        if !self.unsaved_floors.is_empty() {
+            self.sink.store.save(self.unsaved_floors.drain().collect()).await?;
+        }
+        for Job { record, lanes, after, done } in self.unstarted.drain(..) {
+            self.running.spawn(async move {
+                for earlier in after {
+                    earlier.cancelled().await;
+                }
+                lane::apply(&lanes).await?;
+                done.cancel();
+                Ok(record)
+            });
+        }
+        APPLIER_DDL_RECORDS.with_label_values(ONLY).set((self.records_read - self.unfinished.len() as u64) as i64);
+        Ok(())
+    }
+
+    /// Safe to cancel. Never returns while no job runs.
+    pub async fn next_ended(&mut self) -> Result<()> {
+        let Some(ended) = self.running.join_next().await else { return std::future::pending().await };
+        let record = ended??;
+        if *self.unfinished.entry(record).and_modify(|jobs| *jobs -= 1).or_default() == 0 {
+            self.unfinished.remove(&record);
+        }
+        Ok(())
+    }
+}

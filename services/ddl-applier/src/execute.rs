@@ -1,0 +1,70 @@
+//! Runs one step and waits until Doris shows it.
+
+use std::time::Duration;
+
+use lockstep_doris::{Sql, SqlError};
+
+use crate::plan::Obstacle;
+use crate::step::{Operation, Step};
+
+/// Refusals of an ALTER that a new table gets around.
+const INEXPRESSIBLE: [&str; 3] = ["default value", "can not change", "literal"];
+
+impl From<SqlError> for Obstacle {
+    fn from(error: SqlError) -> Self {
+        match error {
+            SqlError::Unavailable(cause) => Self::Outage(cause),
+            SqlError::Refused(_) => Self::NeedsOperator(format!("{error}; check doris.user's rights on the table")),
+        }
+    }
+}
+
+/// `may_have_run` is set after a crash or a lost reply.
+pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), Obstacle> {
+    if may_have_run && shows(sql, step).await? == Some(true) {
+        return Ok(());
+    }
+    let statement = step.sql();
+    tracing::info!(table = %step.table, "running {statement:?}");
+    match sql.query(&statement).await {
+        Err(SqlError::Refused(message)) => return Err(refusal(step, &statement, &message)),
+        other => other?,
+    };
+    if let Operation::Sweep { below } = step.operation {
+        // A DELETE can answer before it is visible.
+        while !sql.query(&format!("SELECT 1 {} LIMIT 1", step.rows_below(below))).await?.is_empty() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+    if shows(sql, step).await? != Some(false) {
+        return Ok(());
+    }
+    match sql.latest_job(&step.table).await? {
+        Some(job) if step.may_be_heavy() && job.state == "CANCELLED" => {
+            Err(Obstacle::NeedsSnapshot(format!("Doris cancelled its ALTER job: {:?}", job.message)))
+        }
+        _ => Err(Obstacle::Outage(format!("Doris does not show the result of {statement:?} yet"))),
+    }
+}
+
+fn refusal(step: &Step, statement: &str, message: &str) -> Obstacle {
+    let alters_a_type = matches!(step.operation, Operation::AddColumn { .. } | Operation::ModifyColumns { .. });
+    if alters_a_type && INEXPRESSIBLE.iter().any(|text| message.to_lowercase().contains(text)) {
+        return Obstacle::NeedsSnapshot(format!("Doris refused the ALTER: {message:?}"));
+    }
+    Obstacle::NeedsOperator(format!(
+        "Doris answered {message:?} to {statement:?}; remove that cause in Doris, and the statement is tried again"
+    ))
+}
+
+async fn shows(sql: &Sql, step: &Step) -> Result<Option<bool>, SqlError> {
+    if step.shows_in(None).is_none() {
+        return Ok(None);
+    }
+    let mut pause = Duration::from_millis(20);
+    while step.may_be_heavy() && sql.latest_job(&step.table).await?.is_some_and(|job| !job.is_over()) {
+        tokio::time::sleep(pause).await;
+        pause = (pause + pause / 4).min(Duration::from_secs(5));
+    }
+    Ok(step.shows_in(sql.describe(&step.table).await?.as_deref()))
+}

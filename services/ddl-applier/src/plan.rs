@@ -1,0 +1,190 @@
+//! Decides what a change means for a table's place in Doris. No I/O happens here.
+
+use lockstep_doris::{LiveColumn, names};
+use lockstep_table::TableName;
+use lockstep_wire::{Action, Sequence, TableChange};
+use serde::{Deserialize, Serialize};
+
+use crate::alter::{comments, plan_alter};
+use crate::layout::Layout;
+use crate::step::{Operation, Step};
+
+const BYTES_PER_BUCKET: u64 = 2 << 30;
+
+/// The Doris tables that stand for one MySQL table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// The one that users query.
+    pub live: Option<Placed>,
+    /// The one that a rebuild is filling.
+    pub shadow: Option<Placed>,
+    /// During a refresh, the sequence at which it began.
+    pub sweep_below: Option<Sequence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placed {
+    pub name: TableName,
+    pub layout: Layout,
+}
+
+impl Placement {
+    /// The table that rows and DDL go to.
+    pub fn target(&self) -> Option<&Placed> {
+        self.shadow.as_ref().or(self.live.as_ref())
+    }
+
+    fn drops(&self) -> Vec<Step> {
+        self.shadow.iter().chain(&self.live).map(|placed| Operation::Drop.on(&placed.name)).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Those still to run. The first may have run.
+    pub steps: Vec<Step>,
+    pub then: Placement,
+    /// Set if the plan completes its change.
+    pub outcome: Option<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("{0}")]
+    NeedsSnapshot(String),
+    #[error("{0}")]
+    NeedsOperator(String),
+    #[error("{0}")]
+    Outage(String),
+}
+
+/// What Doris looks like just before planning.
+pub struct Surroundings<'a> {
+    pub config: &'a lockstep_config::Doris,
+    pub backends: usize,
+    /// The table that has the name which the change wants.
+    pub occupant: Option<Vec<LiveColumn>>,
+}
+
+fn foreign(name: &TableName) -> Obstacle {
+    Obstacle::NeedsOperator(format!(
+        "Doris already has a table {name} that this pipeline did not create; rename or drop it there"
+    ))
+}
+
+/// Moves the live table to `to`, or gives `None` if there is nothing to move.
+pub fn plan_move(placement: &Placement, to: &TableName, occupied: bool) -> Result<Option<Plan>, Obstacle> {
+    if placement.target().is_some_and(|target| target.name.database != to.database) {
+        // Doris renames only within a database.
+        return Ok(Some(Plan { steps: placement.drops(), then: Placement::default(), outcome: None }));
+    }
+    let Some(live) = placement.live.as_ref().filter(|live| live.name != *to) else { return Ok(None) };
+    if occupied {
+        return Err(foreign(to));
+    }
+    let then = Placement { live: Some(Placed { name: to.clone(), layout: live.layout.clone() }), ..placement.clone() };
+    Ok(Some(Plan { steps: vec![Operation::Rename { to: to.table.clone() }.on(&live.name)], then, outcome: None }))
+}
+
+/// The live table, if any, already has its new name.
+pub fn plan_change(
+    placement: &Placement,
+    change: &TableChange,
+    sequence: Sequence,
+    surroundings: &Surroundings,
+) -> Result<Plan, Obstacle> {
+    let name = names::table(&change.name);
+    let layout = Layout::of(&change.definition, &surroundings.config.time_zone);
+    let mut then = placement.clone();
+    let unplaced = || Obstacle::NeedsSnapshot("Doris has no table to change, as after a move to another database".into());
+    let (outcome, steps) = match &change.action {
+        Action::Create => {
+            if placement.live.is_none() && surroundings.occupant.is_some() {
+                return Err(foreign(&name));
+            }
+            let live = Placed { name, layout };
+            let steps = [placement.drops(), create(&live, 0, surroundings)].concat();
+            then = Placement { live: Some(live), ..Placement::default() };
+            ("create", steps)
+        }
+        Action::Alter { fills } => {
+            let target = then.shadow.as_mut().or(then.live.as_mut()).ok_or_else(unplaced)?;
+            let operations;
+            (operations, target.layout) = plan_alter(&target.layout, layout, fills).map_err(Obstacle::NeedsSnapshot)?;
+            let steps: Vec<_> = operations.into_iter().map(|operation| operation.on(&target.name)).collect();
+            (if steps.is_empty() { "nothing" } else { "alter" }, steps)
+        }
+        Action::Truncate => ("truncate", vec![Operation::Truncate.on(&placement.target().ok_or_else(unplaced)?.name)]),
+        Action::Drop => {
+            then = Placement::default();
+            ("drop", placement.drops())
+        }
+        Action::SnapshotBegin { source_bytes, .. } => {
+            begin_snapshot(&mut then, change, Placed { name, layout }, sequence, *source_bytes, surroundings)?
+        }
+        Action::SnapshotEnd => ("nothing", end_snapshot(&mut then, name, surroundings.occupant.is_some())?),
+    };
+    Ok(Plan { steps, then, outcome: Some(outcome.into()) })
+}
+
+fn begin_snapshot(
+    placement: &mut Placement,
+    change: &TableChange,
+    mut wanted: Placed,
+    sequence: Sequence,
+    source_bytes: u64,
+    surroundings: &Surroundings,
+) -> Result<(&'static str, Vec<Step>), Obstacle> {
+    let mut steps: Vec<_> = placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
+    placement.sweep_below = None;
+    match (&mut placement.live, &surroundings.occupant) {
+        (None, Some(_)) => Err(foreign(&wanted.name)),
+        // Rows without a key would show twice until the sweep.
+        (Some(live), Some(columns))
+            if live.layout.has_shape_of(&wanted.layout) && live.layout.is_described_by(columns) && !live.layout.is_keyless() =>
+        {
+            let operations = comments(live.layout.columns.iter().zip(&wanted.layout.columns), &live.layout, &wanted.layout);
+            steps.extend(operations.into_iter().map(|operation| operation.on(&live.name)));
+            for (column, was) in wanted.layout.columns.iter_mut().zip(&live.layout.columns) {
+                column.default.clone_from(&was.default);
+            }
+            *live = wanted;
+            placement.sweep_below = Some(sequence);
+            Ok(("refresh", steps))
+        }
+        // Nobody can be reading a table that is new, so it fills in the open.
+        (None, None) if change.fence.is_none() => {
+            steps.extend(create(&wanted, source_bytes, surroundings));
+            placement.live = Some(wanted);
+            Ok(("fill", steps))
+        }
+        (live, occupant) => {
+            live.take_if(|_| occupant.is_none());
+            wanted.name = names::scratch_table("shadow", &wanted.name.database, change.table, change.version);
+            steps.extend(create(&wanted, source_bytes, surroundings));
+            placement.shadow = Some(wanted);
+            Ok(("rebuild", steps))
+        }
+    }
+}
+
+fn end_snapshot(placement: &mut Placement, name: TableName, occupied: bool) -> Result<Vec<Step>, Obstacle> {
+    let Some(shadow) = placement.shadow.take() else {
+        return Ok(placement.sweep_below.take().map(|below| Operation::Sweep { below }.on(&name)).into_iter().collect());
+    };
+    let operation = match (occupied, &placement.live) {
+        (false, _) => Operation::Rename { to: name.table.clone() },
+        (true, Some(_)) => Operation::Replace { live: name.table.clone() },
+        (true, None) => return Err(foreign(&name)),
+    };
+    placement.live = Some(Placed { name, layout: shadow.layout });
+    Ok(vec![operation.on(&shadow.name)])
+}
+
+fn create(table: &Placed, source_bytes: u64, surroundings: &Surroundings) -> Vec<Step> {
+    let config = surroundings.config;
+    let buckets = config.buckets.map_or(source_bytes.div_ceil(BYTES_PER_BUCKET).clamp(4, 128), |buckets| buckets.get().into());
+    let replication = config.replication.map_or(surroundings.backends.clamp(1, 3), |replicas| replicas.get().into());
+    let create = Operation::Create { layout: table.layout.clone(), buckets, replication };
+    vec![Operation::CreateDatabase.on(&table.name), create.on(&table.name)]
+}

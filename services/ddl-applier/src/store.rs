@@ -1,0 +1,97 @@
+//! The applier's memory: one record for each table on the sink's state topic.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, mpsc};
+
+use anyhow::{Result, anyhow};
+use lockstep_kafka::{Cluster, Follower, TopicKind, Transactions};
+use lockstep_table::TableName;
+use lockstep_telemetry::Fatal;
+use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use crate::plan::{Placement, Plan};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    pub writers: TableState,
+    pub placement: Placement,
+    pub plan: Option<Plan>,
+}
+
+impl Stored {
+    fn new(table: TableId, name: &TableName) -> Self {
+        let (version, floor) = (SchemaVersion::default(), Sequence::default());
+        let writers = TableState { table, name: name.clone(), version, floor, topic: None, target: None };
+        Self { writers, placement: Placement::default(), plan: None }
+    }
+}
+
+type Tables = Arc<Mutex<HashMap<TableId, Stored>>>;
+type Save = (Vec<TableId>, oneshot::Sender<Result<()>>);
+
+pub struct Store {
+    tables: Tables,
+    saves: mpsc::Sender<Save>,
+}
+
+impl Store {
+    /// Fences the previous applier first, so that what is read is final.
+    pub async fn open(cluster: &Cluster, sink: &str) -> Result<Self> {
+        let topic = cluster.topics.state(sink);
+        cluster.ensure_control(std::slice::from_ref(&topic), TopicKind::State).await?;
+        let transactions = Transactions::start(cluster, &format!("applier-{sink}"))?;
+        let mut tables = HashMap::new();
+        let remember = |record: lockstep_kafka::Record| {
+            let stored: Option<Stored> = record.value.as_deref().map(lockstep_wire::decode).transpose()?;
+            tables.extend(stored.map(|stored| (stored.writers.table, stored)));
+            Ok(())
+        };
+        Follower::start(cluster, &topic)?.catch_up(remember).await?;
+        let (saves, queue) = mpsc::channel();
+        let store = Self { tables: Arc::new(Mutex::new(tables)), saves };
+        let tables = store.tables.clone();
+        std::thread::spawn(move || save_in_groups(transactions, &topic, &tables, &queue));
+        Ok(store)
+    }
+
+    /// Changes or reads the table's record in memory. A change counts only after `save`.
+    pub fn with<T>(&self, table: TableId, name: &TableName, access: impl FnOnce(&mut Stored) -> T) -> T {
+        access(self.tables.lock().expect("never poisoned").entry(table).or_insert_with(|| Stored::new(table, name)))
+    }
+
+    pub fn find(&self, wanted: impl Fn(&Stored) -> bool) -> Vec<Stored> {
+        self.tables.lock().expect("never poisoned").values().filter(|stored| wanted(stored)).cloned().collect()
+    }
+
+    /// Commits the tables' records in one transaction.
+    pub async fn save(&self, tables: Vec<TableId>) -> Result<()> {
+        let (sender, saved) = oneshot::channel();
+        self.saves.send((tables, sender)).ok();
+        saved.await.unwrap_or_else(|_| Err(anyhow!("an earlier write to the state topic failed")))
+    }
+}
+
+/// Lanes that save at the same time share a commit.
+fn save_in_groups(mut transactions: Transactions, topic: &str, tables: &Tables, queue: &mpsc::Receiver<Save>) {
+    let mut failure = None;
+    while let Ok(first) = queue.recv() {
+        let saves: Vec<_> = std::iter::once(first).chain(queue.try_iter()).collect();
+        let mut write = || {
+            for table in saves.iter().flat_map(|(tables, _)| tables) {
+                let value = lockstep_wire::encode(&tables.lock().expect("never poisoned")[table]);
+                transactions.send(topic, &table.to_string(), Some(&value))?;
+            }
+            transactions.commit()
+        };
+        failure = failure.or_else(|| write().err());
+        let copy = |error: &anyhow::Error| match error.downcast_ref() {
+            Some(Fatal(message)) => Fatal(message.clone()).into(),
+            None => anyhow!("{error:#}"),
+        };
+        for (_, saved) in saves {
+            saved.send(failure.as_ref().map(copy).map_or(Ok(()), Err)).ok();
+        }
+    }
+}
