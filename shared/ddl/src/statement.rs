@@ -10,7 +10,7 @@ pub struct Session {
     pub database: Option<String>,
     pub sql_mode: u64,
     pub server_charset: Option<Charset>,
-    /// As logged: `+08:00`, `SYSTEM` or a name.
+    /// As logged: `+08:00`, `SYSTEM` or a name. Where the server's own zone is known, give that for `SYSTEM`.
     pub time_zone: Option<String>,
     /// When the statement started.
     pub unix_micros: i64,

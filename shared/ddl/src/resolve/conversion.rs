@@ -3,6 +3,7 @@
 use lockstep_table::{Charset, Column, ColumnType, LobSize, Members, TableDef};
 
 use super::data_type::capacity;
+use super::temporal;
 use crate::charset;
 use crate::statement::{Mode, Session};
 
@@ -53,9 +54,9 @@ fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
         | (Float { unsigned: a, .. } | Double { unsigned: a, .. }, Double { digits: None, unsigned: b }) => {
             sign_kept(a, b)
         }
-        (Bit { bits: a }, Bit { bits: b })
-        | (DateTime { fraction: a }, DateTime { fraction: b })
-        | (Timestamp { fraction: a }, Timestamp { fraction: b }) => b >= a,
+        (Bit { bits: a }, Bit { bits: b }) | (DateTime { fraction: a }, DateTime { fraction: b }) => b >= a,
+        // MySQL converts through local time, which merges the two runs of an hour that the zone repeats.
+        (Timestamp { fraction: a }, Timestamp { fraction: b }) => b >= a && !temporal::may_repeat_hours(session),
         (Date, DateTime { .. }) => true,
         (Enum(a), Enum(b)) | (Set(a), Set(b)) => appended(a, b),
         (Geometry { .. }, Geometry { .. }) => true,

@@ -7,6 +7,7 @@ use crate::statement::{ParseError, Result};
 use crate::syntax::{Edits, KeyKind, KeySpec, PartSpec, Target, same_name};
 
 pub const PRIMARY: &str = "PRIMARY";
+const KEY_PASSED_ON: ParseError = ParseError::Missing("the length of a key that passed to a new column");
 
 struct Key {
     kind: KeyKind,
@@ -66,10 +67,12 @@ fn tested_name(key: &KeySpec) -> Option<&str> {
 pub fn define(new: &mut TableDef, old: &TableDef, slots: &[Slot], edits: &Edits, added: &[&KeySpec]) -> Result<()> {
     let mut keys = surviving(old, edits)?;
     for key in &mut keys {
-        key.parts.retain_mut(|part| match part {
-            Some(part) => followed(*part, old, new, slots).map(|followed| *part = followed).is_some(),
-            None => true,
-        });
+        for part in std::mem::take(&mut key.parts) {
+            match part {
+                Some(part) => key.parts.extend(followed(part, old, new, slots)?.map(Some)),
+                None => key.parts.push(None),
+            }
+        }
     }
     keys.retain(|key| !key.parts.is_empty());
     for spec in added {
@@ -122,10 +125,13 @@ fn surviving(old: &TableDef, edits: &Edits) -> Result<Vec<Key>> {
 }
 
 /// MySQL finds a key's column by its old name, so the key passes to a column dropped and added in one statement.
-fn followed(part: KeyPart, old: &TableDef, new: &TableDef, slots: &[Slot]) -> Option<KeyPart> {
-    let name = &old.column(part.column)?.name;
-    let index = slots.iter().position(|slot| same_name(slot.old.map_or(slot.name, |old| &old.name), name))?;
-    Some(key_part(&new.columns[index], part.prefix))
+fn followed(part: KeyPart, old: &TableDef, new: &TableDef, slots: &[Slot]) -> Result<Option<KeyPart>> {
+    let before = old.column(part.column).ok_or(NO_SUCH_COLUMN)?;
+    let found = slots.iter().position(|slot| same_name(slot.old.map_or(slot.name, |old| &old.name), &before.name));
+    match found.map(|index| &new.columns[index]) {
+        Some(heir) if heir.id != before.id && heir.kind != before.kind => Err(KEY_PASSED_ON),
+        column => Ok(column.map(|column| key_part(column, part.prefix))),
+    }
 }
 
 /// A prefix that covers the whole column is no prefix.

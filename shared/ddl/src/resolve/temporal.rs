@@ -89,6 +89,11 @@ fn printed(time: DateTime, fraction: u8) -> String {
     )
 }
 
+/// A statement whose event names no zone did not use one.
+pub fn may_repeat_hours(session: &Session) -> bool {
+    session.time_zone.is_some() && zone(session).is_none_or(|zone| zone.to_fixed_offset().is_err())
+}
+
 /// `None` for SYSTEM, which the binlog does not spell out.
 fn zone(session: &Session) -> Option<TimeZone> {
     let name = session.time_zone.as_deref()?;

@@ -1,0 +1,58 @@
+SET sql_mode = '';
+CREATE TABLE t (i TINYINT, u INT UNSIGNED, d DECIMAL(5,2), f FLOAT, fd FLOAT(5,2), b BIT(3), day DATE, at DATETIME(1),
+  ts TIMESTAMP NULL, tm TIME, c CHAR(3), v VARCHAR(3), tx TINYTEXT, bn BINARY(3), vb VARBINARY(3), bl TINYBLOB,
+  e ENUM('a', 'b'), s SET('a', 'b'), p POINT, must INT NOT NULL);
+INSERT INTO t VALUES (-128, 4294967295, -999.99, 0.1, 1.23, 5, '2024-02-29', '2024-02-29 01:02:03.4', '2024-02-29 01:02:03',
+  '-1:02:03', '😀 ', 'é  ', REPEAT('x', 255), 'a ', 'a \0', x'ff20', 'b', 'a,b', POINT(1, 2), 1),
+  (NULL, 0, 0, 3e38, NULL, 0, '2020-00-00', 0, 0, NULL, '', '', '', '', '', '', 'invalid', '', NULL, 0);
+ALTER TABLE t MODIFY i MEDIUMINT, MODIFY u BIGINT, MODIFY d DECIMAL(9,4), MODIFY f DOUBLE, MODIFY fd FLOAT, MODIFY b BIT(33),
+  MODIFY day DATETIME(2), MODIFY at DATETIME(6), MODIFY ts TIMESTAMP(3) NULL, MODIFY c CHAR(9), MODIFY v VARCHAR(300),
+  MODIFY tx TEXT, MODIFY bn VARBINARY(3), MODIFY vb BLOB, MODIFY bl LONGBLOB, MODIFY p GEOMETRY, MODIFY must INT;
+ALTER TABLE t MODIFY e ENUM('a', 'b', 'c'), MODIFY s SET('a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i');
+ALTER TABLE t MODIFY c VARCHAR(9) COLLATE utf8mb4_bin, MODIFY v TEXT, MODIFY bn TINYBLOB, MODIFY fd DOUBLE;
+ALTER TABLE t MODIFY i BIGINT UNSIGNED; -- rewrite
+ALTER TABLE t MODIFY u INT; -- rewrite
+ALTER TABLE t MODIFY d DECIMAL(9,5); -- rewrite
+ALTER TABLE t MODIFY d DECIMAL(20,1); -- rewrite
+ALTER TABLE t MODIFY f FLOAT; -- rewrite
+ALTER TABLE t MODIFY fd DOUBLE(9,1); -- rewrite
+ALTER TABLE t MODIFY at DATETIME; -- rewrite
+SET time_zone = 'SYSTEM';
+ALTER TABLE t MODIFY ts TIMESTAMP(4) NULL; -- rewrite
+ALTER TABLE t MODIFY ts DATETIME(6); -- rewrite
+ALTER TABLE t MODIFY tm TIME(1); -- rewrite
+ALTER TABLE t MODIFY c CHAR(20); -- rewrite
+ALTER TABLE t MODIFY v VARCHAR(300); -- rewrite
+ALTER TABLE t MODIFY tx TEXT CHARSET utf8mb3; -- rewrite
+ALTER TABLE t MODIFY bn BINARY(3); -- rewrite
+ALTER TABLE t MODIFY bn BINARY(4); -- rewrite
+ALTER TABLE t MODIFY e ENUM('b', 'a', 'c'); -- rewrite
+ALTER TABLE t MODIFY e ENUM('B', 'a', 'c'); -- rewrite
+ALTER TABLE t MODIFY b BIT(33) NOT NULL; -- rewrite
+ALTER TABLE t MODIFY must INT AUTO_INCREMENT UNIQUE; -- rewrite
+
+SET sql_mode = 'STRICT_TRANS_TABLES';
+CREATE TABLE derived (d DECIMAL(4,1), n INT, shown VARCHAR(9) AS (CONCAT(d)) STORED);
+INSERT INTO derived (d, n) VALUES (1.5, 1);
+ALTER TABLE derived MODIFY n BIGINT UNSIGNED, MODIFY shown VARCHAR(9) AS (CONCAT(d)) STORED FIRST;
+ALTER TABLE derived MODIFY d DECIMAL(6,3); -- rewrite
+ALTER TABLE derived MODIFY shown VARCHAR(9) AS (CONCAT(d, '!')) STORED; -- rewrite
+
+CREATE TABLE legacy (c CHAR(2), v VARCHAR(20000), a TINYTEXT, b TEXT, m MEDIUMTEXT, l LONGTEXT, e ENUM('x', 'y'), bytes BLOB,
+  g VARCHAR(3) CHARSET gbk, u TEXT CHARSET utf8mb3, eu SET('中') CHARSET utf8mb3) CHARSET latin1;
+INSERT INTO legacy VALUES ('é', '€ ', REPEAT('é', 255), 'b', 'm', 'l', 'y', x'ff', '中', '中', '中');
+ALTER TABLE legacy DEFAULT CHARSET gbk, ADD added CHAR(1);
+SET sql_mode = '';
+ALTER TABLE legacy CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci, ADD n TEXT CHARSET latin1, ADD raw BINARY(1);
+ALTER TABLE legacy CONVERT TO CHARSET utf8mb4;
+ALTER TABLE legacy DROP eu, CONVERT TO CHARSET latin1; -- rewrite
+ALTER TABLE legacy CONVERT TO CHARSET DEFAULT;
+ALTER TABLE legacy CONVERT TO CHARSET binary; -- rewrite
+ALTER TABLE legacy CONVERT TO CHARSET utf8mb4;
+CREATE TABLE accents (e ENUM('é')) CHARSET latin1;
+ALTER TABLE accents MODIFY e ENUM('é', 'è') CHARSET utf8mb4;
+ALTER TABLE accents CONVERT TO CHARSET latin1; -- unknown
+CREATE TABLE padded (c CHAR(3));
+INSERT INTO padded VALUES ('a');
+SET sql_mode = 'PAD_CHAR_TO_FULL_LENGTH';
+ALTER TABLE padded MODIFY c VARCHAR(3); -- rewrite

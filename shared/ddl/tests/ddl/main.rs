@@ -1,0 +1,10 @@
+//! The grammar on its own, and the tracker against a real MySQL.
+
+mod catalog;
+mod grammar;
+mod hostile;
+mod information_schema;
+mod oracle;
+mod random;
+mod rows;
+mod server;

@@ -1,0 +1,159 @@
+//! MySQL is the oracle: after each statement, definitions, fills and rows must be as the tracker says.
+
+use lockstep_ddl::Change;
+
+use crate::random::Random;
+use crate::server::Server;
+
+pub const TYPES: &str = include_str!("cases/types.sql");
+pub const TABLES: &str = include_str!("cases/tables.sql");
+pub const KEYS: &str = include_str!("cases/keys.sql");
+pub const FILLS: &str = include_str!("cases/fills.sql");
+pub const CONVERSIONS: &str = include_str!("cases/conversions.sql");
+
+/// A script's statements. Each ends with `;` at the end of a line, or with `; -- ` and the outcome that it must
+/// have, so that giving up cannot pass for understanding.
+pub fn statements(script: &str) -> Vec<(String, &str)> {
+    let mut statements = Vec::new();
+    let mut sql = String::new();
+    for line in script.lines().filter(|line| !line.starts_with("-- ")) {
+        let end = line.strip_suffix(';').map(|text| (text, "")).or_else(|| line.rsplit_once("; -- "));
+        sql += end.map_or(line, |(text, _)| text);
+        match end {
+            Some((_, outcome)) => statements.push((std::mem::take(&mut sql).trim().into(), outcome)),
+            None => sql.push('\n'),
+        }
+    }
+    statements
+}
+
+fn outcome(changes: &[Change]) -> &'static str {
+    let outcome = |change: &Change| match change {
+        Change::Altered { rewrite: Some(_), .. } => Some("rewrite"),
+        Change::RowsChanged { .. } => Some("rows"),
+        Change::Unknown { .. } => Some("unknown"),
+        Change::Unclear { .. } => Some("unclear"),
+        _ => None,
+    };
+    changes.iter().find_map(outcome).unwrap_or_default()
+}
+
+async fn follow(database: &'static str, script: &str) {
+    let mut server = Server::start(database).await;
+    for (sql, wanted) in statements(&script.replace("$db", database)) {
+        if ["INSERT ", "SET ", "USE "].iter().any(|start| sql.starts_with(start)) {
+            server.prepare(&sql).await;
+            continue;
+        }
+        match server.run(&sql).await {
+            Ok(changes) if outcome(&changes) == wanted => {}
+            Ok(changes) => server.faults.push(format!("{sql}\n    wanted {wanted:?}, got {:?}", outcome(&changes))),
+            Err(error) => server.faults.push(format!("{sql}\n    {error}")),
+        }
+    }
+    server.finish().await;
+}
+
+#[tokio::test]
+async fn types_and_their_synonyms() {
+    follow("ddl_oracle_types", TYPES).await;
+}
+
+#[tokio::test]
+async fn tables_columns_and_partitions() {
+    follow("ddl_oracle_tables", TABLES).await;
+}
+
+#[tokio::test]
+async fn keys_and_constraints() {
+    follow("ddl_oracle_keys", KEYS).await;
+}
+
+#[tokio::test]
+async fn values_of_added_columns() {
+    follow("ddl_oracle_fills", FILLS).await;
+}
+
+#[tokio::test]
+async fn conversions() {
+    follow("ddl_oracle_conversions", CONVERSIONS).await;
+}
+
+const NAMES: &[&str] = &["a", "b", "c", "d", "e", "B", "a_2"];
+const KINDS: &[&str] = &[
+    "TINYINT",
+    "INT",
+    "BIGINT UNSIGNED",
+    "DECIMAL(5,1)",
+    "DECIMAL(9,3)",
+    "FLOAT",
+    "DOUBLE",
+    "BIT(8)",
+    "CHAR(4)",
+    "VARCHAR(2)",
+    "VARCHAR(9)",
+    "VARCHAR(9) CHARSET latin1",
+    "BINARY(4)",
+    "VARBINARY(9)",
+    "TINYTEXT",
+    "ENUM('1','7')",
+    "ENUM('1','7','x')",
+];
+const ATTRIBUTES: &[&str] = &["", "", "NOT NULL", "DEFAULT 7", "NOT NULL DEFAULT '7'", "UNIQUE", "COMMENT 'c'"];
+const CLAUSES: &[&str] = &[
+    "ADD @ $",
+    "ADD @ $ AFTER @",
+    "ADD @ $ FIRST",
+    "DROP @",
+    "MODIFY @ $",
+    "MODIFY @ $ AFTER @",
+    "CHANGE @ @ $",
+    "CHANGE @ @ $ FIRST",
+    "RENAME COLUMN @ TO @",
+    "ADD UNIQUE (@)",
+    "ADD UNIQUE (@(2), @)",
+    "ADD INDEX (@, @)",
+    "ADD PRIMARY KEY (@)",
+    "DROP PRIMARY KEY",
+    "DROP INDEX @",
+    "RENAME INDEX @ TO @",
+    "CHARSET latin1",
+    "CONVERT TO CHARSET utf8mb4",
+    "ALGORITHM = COPY",
+];
+
+fn random_clause(random: &mut Random) -> String {
+    let template = random.pick(CLAUSES);
+    let piece = |c| match c {
+        '@' => random.pick(NAMES).into(),
+        '$' => format!("{} {}", random.pick(KINDS), random.pick(ATTRIBUTES)),
+        c => c.to_string(),
+    };
+    template.chars().map(piece).collect()
+}
+
+#[tokio::test]
+async fn random_statements_of_several_clauses() {
+    let mut server = Server::start("ddl_oracle_random").await;
+    let mut random = Random(1);
+    let mut accepted = 0;
+    for _ in 0..20 {
+        server.run("DROP TABLE IF EXISTS t").await.unwrap();
+        server.run("CREATE TABLE t (a INT, b VARCHAR(4), c DECIMAL(4,1), d CHAR(3))").await.unwrap();
+        server.prepare("INSERT INTO t VALUES (1, '7 ', 1.5, '1')").await;
+        for _ in 0..60 {
+            let clauses: Vec<_> = (0..=random.below(4)).map(|_| random_clause(&mut random)).collect();
+            let sql = format!("ALTER TABLE t {}", clauses.join(", "));
+            if let Ok(changes) = server.run(&sql).await {
+                accepted += 1;
+                let key_passed_on =
+                    matches!(&changes[..], [Change::Unknown { reason, .. }] if reason.contains("passed"));
+                if !key_passed_on && !matches!(changes[..], [Change::Altered { .. }]) {
+                    server.faults.push(format!("{sql}\n    {changes:?}"));
+                }
+            }
+        }
+    }
+    server.finish().await;
+    assert!(accepted > 200, "MySQL accepted only {accepted} statements");
+}

@@ -1,0 +1,176 @@
+//! Runs statements on MySQL and on the tracker, and notes where they disagree.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lockstep_ddl::{Change, Session, definition};
+use lockstep_table::{Charset, ColumnType, TableDef, TableName};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts};
+
+use crate::catalog::Catalog;
+use crate::information_schema::{self, as_printed};
+use crate::rows::{self, Row};
+
+const SQL_MODES: &[(&str, u32)] = &[
+    ("REAL_AS_FLOAT", 0),
+    ("ANSI_QUOTES", 2),
+    ("NO_BACKSLASH_ESCAPES", 20),
+    ("STRICT_TRANS_TABLES", 21),
+    ("PAD_CHAR_TO_FULL_LENGTH", 31),
+];
+
+pub struct Server {
+    writer: Conn,
+    /// Keeps plain settings whatever the statements set.
+    reader: Conn,
+    /// The test's database. It may also use one with `_other` appended.
+    database: &'static str,
+    catalog: Catalog,
+    pub faults: Vec<String>,
+}
+
+async fn connect() -> Conn {
+    let url = std::env::var("LOCKSTEP_TEST_MYSQL_URL").expect("this test needs MySQL: run `make test`");
+    let mut conn = Conn::new(Opts::from_url(&url).unwrap()).await.unwrap();
+    conn.query_drop("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_log_bin = 0").await.unwrap();
+    conn
+}
+
+impl Server {
+    pub async fn start(database: &'static str) -> Self {
+        let (writer, reader) = (connect().await, connect().await);
+        let mut server = Self { writer, reader, database, catalog: Catalog::default(), faults: Vec::new() };
+        server.drop_databases().await;
+        server.run(&format!("CREATE DATABASE {database} CHARSET utf8mb4")).await.unwrap();
+        let setup = format!("USE {database}; SET sql_mode = 'STRICT_TRANS_TABLES', timestamp = 1700000000.125");
+        server.writer.query_drop(setup).await.unwrap();
+        server
+    }
+
+    pub async fn finish(mut self) {
+        self.drop_databases().await;
+        assert!(self.faults.is_empty(), "{} faults:\n{}", self.faults.len(), self.faults.join("\n"));
+    }
+
+    async fn drop_databases(&mut self) {
+        let sql = format!("DROP DATABASE IF EXISTS {0}_other; DROP DATABASE IF EXISTS {0}", self.database);
+        self.reader.query_drop(sql).await.unwrap();
+    }
+
+    /// Runs a statement that the binlog would not hold as text.
+    pub async fn prepare(&mut self, sql: &str) {
+        self.writer.query_drop(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+    }
+
+    /// An error means that MySQL refused the statement.
+    pub async fn run(&mut self, sql: &str) -> Result<Vec<Change>, mysql_async::Error> {
+        let session = self.session().await;
+        let before = self.catalog.clone();
+        let mut old_rows = BTreeMap::new();
+        for (name, table) in before.tables.iter().filter(|(name, _)| sql.contains(&name.table)) {
+            old_rows.insert(name, rows::read(&mut self.reader, name, table).await);
+        }
+        self.writer.query_drop(sql).await?;
+        let changes = self.catalog.run(sql, &session);
+
+        let mut faults = Vec::new();
+        for name in self.table_names().await.union(&self.catalog.tables.keys().cloned().collect()) {
+            if changes.iter().any(|change| matches!(change, Change::Unknown { name: unknown, .. } if unknown == name)) {
+                self.relearn(name).await;
+            }
+            if sql.contains(&name.table) || before.tables.get(name) != self.catalog.tables.get(name) {
+                faults.extend(self.check_definition(name).await.err());
+            }
+        }
+        if let [Change::Altered { name, definition, fills, rewrite: None }] = &changes[..]
+            && faults.is_empty()
+        {
+            let new_rows = rows::read(&mut self.reader, name, definition).await;
+            faults.extend(check_rows((&before.tables[name], &old_rows[name]), (definition, &new_rows), fills).err());
+        }
+        self.faults.extend(faults.iter().map(|fault| format!("{sql}\n    {fault}")));
+        Ok(changes)
+    }
+
+    async fn session(&mut self) -> Session {
+        let sql = "SELECT DATABASE(), @@sql_mode, @@character_set_server, @@time_zone,
+            CAST(@@timestamp * 1000000 AS SIGNED), @@explicit_defaults_for_timestamp, SUBSTRING_INDEX(@@version, '.', 1)";
+        let (database, modes, charset, time_zone, unix_micros, explicit, major_version): (_, String, _, _, _, _, _) =
+            self.writer.query_first(sql).await.unwrap().unwrap();
+        Session {
+            database,
+            sql_mode: SQL_MODES.iter().filter(|(name, _)| modes.contains(name)).map(|(_, bit)| 1 << bit).sum(),
+            server_charset: Some(Charset(charset)),
+            time_zone,
+            unix_micros,
+            explicit_defaults_for_timestamp: explicit,
+            major_version,
+            ..Session::default()
+        }
+    }
+
+    async fn table_names(&mut self) -> BTreeSet<TableName> {
+        let sql = "SELECT table_schema, table_name FROM information_schema.tables
+            WHERE table_type = 'BASE TABLE' AND table_schema IN (?, ?)";
+        let databases = (self.database, format!("{}_other", self.database));
+        let names: Vec<(String, String)> = self.reader.exec(sql, databases).await.unwrap();
+        names.into_iter().map(|(database, table)| TableName::new(database, table)).collect()
+    }
+
+    async fn printed(&mut self, name: &TableName) -> Result<TableDef, String> {
+        let shown = self.reader.query_first(format!("SHOW CREATE TABLE {}", name.quoted())).await;
+        let (_, text): (String, String) = shown.map_err(|error| error.to_string())?.unwrap();
+        definition(&text, name, false).map_err(|error| format!("{error} in {text}"))
+    }
+
+    async fn relearn(&mut self, name: &TableName) {
+        let table = self.printed(name).await.unwrap();
+        self.catalog.tables.insert(name.clone(), table);
+    }
+
+    async fn check_definition(&mut self, name: &TableName) -> Result<(), String> {
+        let printed = self.printed(name).await?;
+        let actual = information_schema::read(&mut self.reader, name).await;
+        let tracked = self.catalog.tables.get(name).ok_or(format!("{name} is not tracked"))?;
+        let key_order = |table: &TableDef| table.unique_keys.iter().map(|key| key.name.clone()).collect::<Vec<_>>();
+        let outcome = same("tracked", &information_schema::describe(tracked), &actual)
+            .and(same("printed", &information_schema::describe(&printed), &actual))
+            .and(
+                same("key order", &[key_order(tracked)], &[key_order(&printed)])
+                    .map_err(|fault| format!("{fault}\n    in {actual:?}")),
+            )
+            .and(check_lossy(tracked, &printed));
+        if outcome.is_err() {
+            self.relearn(name).await;
+        }
+        outcome
+    }
+}
+
+fn same<T: PartialEq + std::fmt::Debug>(what: &str, ours: &[T], theirs: &[T]) -> Result<(), String> {
+    match (0..ours.len().max(theirs.len())).find(|&index| ours.get(index) != theirs.get(index)) {
+        Some(index) => Err(format!("{what}: {:?}, but MySQL has {:?}", ours.get(index), theirs.get(index))),
+        None => Ok(()),
+    }
+}
+
+fn check_lossy(tracked: &TableDef, printed: &TableDef) -> Result<(), String> {
+    for (tracked, printed) in tracked.columns.iter().zip(&printed.columns) {
+        if let (ColumnType::Enum(real), ColumnType::Enum(read)) | (ColumnType::Set(real), ColumnType::Set(read)) =
+            (&tracked.kind, &printed.kind)
+            && real.labels.iter().any(|label| as_printed(label) != *label)
+            && !read.lossy
+        {
+            return Err(format!("{} lost characters and is not marked", printed.name));
+        }
+    }
+    Ok(())
+}
+
+fn check_rows(old: (&TableDef, &[Row]), new: (&TableDef, &[Row]), fills: &Row) -> Result<(), String> {
+    let (kept, added): (Vec<_>, Vec<_>) =
+        new.0.columns.iter().map(|column| column.id).partition(|id| old.0.column(*id).is_some());
+    same("rows", &rows::comparable(old.1, old.0, &kept), &rows::comparable(new.1, new.0, &kept))?;
+    let cells = |row: &Row| added.iter().map(|id| (*id, row.get(id).cloned())).collect::<Vec<_>>();
+    new.1.iter().try_for_each(|row| same("fill", &cells(fills), &cells(row)))
+}
