@@ -42,7 +42,7 @@ pub enum Body {
     Edits(Box<Edits>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum CharsetChoice {
     /// The keyword DEFAULT.
     Inherited,
@@ -64,8 +64,8 @@ pub struct Edits {
     /// Each is a foreign key, a unique key or a check.
     pub dropped_constraints: Vec<String>,
     pub charset: Option<CharsetChoice>,
-    /// CONVERT TO: `charset` applies to every text column.
-    pub convert: bool,
+    /// CONVERT TO, which sets the table's character set and that of every text column.
+    pub convert: Option<CharsetChoice>,
     pub comment: Option<String>,
     /// Why rows may change whatever the definition becomes.
     pub rewrite: Option<&'static str>,
@@ -125,7 +125,8 @@ pub enum Literal {
     Bytes(Vec<u8>),
     /// Such as `DATE '2024-02-29'`.
     Temporal(String),
-    Now,
+    /// CURRENT_TIMESTAMP, with its precision if one is written.
+    Now(Option<u8>),
     /// Only the server can tell its value.
     Expression,
 }

@@ -162,9 +162,8 @@ fn clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
         edits.renamed_keys.push(renaming(c)?);
     } else if c.eat("RENAME") {
         rename_target(c)?;
-    } else if c.eat("CONVERT TO") && options::charset(c, &mut edits.charset)? {
-        edits.convert = true;
-        options::charset(c, &mut edits.charset)?;
+    } else if c.eat("CONVERT TO") && options::charset(c, &mut edits.convert)? {
+        options::charset(c, &mut edits.convert)?;
     } else {
         return c.expected("a clause of ALTER TABLE");
     }

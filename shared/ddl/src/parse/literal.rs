@@ -14,13 +14,7 @@ pub fn value(c: &mut Cursor) -> Result<Literal> {
         return Ok(Literal::Number(number.into()));
     }
     if c.eat_any(&["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"]) {
-        // MySQL demands the column's own precision. MariaDB also takes a lower one.
-        let precision = if c.at("(") { c.group()?.number::<u8>().ok() } else { None };
-        return Ok(if c.session.mariadb && precision.is_some_and(|digits| digits < 6) {
-            Literal::Expression
-        } else {
-            Literal::Now
-        });
+        return Ok(Literal::Now(if c.at("(") { c.group()?.number().ok() } else { None }));
     }
     let sign = c.choose(&[(&["-"], "-"), (&["+"], "")]);
     if let Ok(number) = c.number::<String>() {

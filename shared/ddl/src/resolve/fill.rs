@@ -40,12 +40,12 @@ pub fn existing_rows(
         Some(Literal::Text(_)) if column.nullable && is_lob && !session.mariadb => Some(None),
         None if may_be_promoted => match session.explicit_defaults_for_timestamp {
             Some(true) => Some(None),
-            Some(false) => temporal::now(&column.kind, session).map(Some),
+            Some(false) => temporal::now(&column.kind, None, session).map(Some),
             None => None,
         },
         None | Some(Literal::Null) => implicit(&column.kind, session),
         Some(Literal::Expression) => return Err("an added column's default is an expression"),
-        Some(Literal::Now) => temporal::now(&column.kind, session).map(Some),
+        Some(Literal::Now(precision)) => temporal::now(&column.kind, *precision, session).map(Some),
         Some(literal) => cast(literal, &column.kind, session),
     }
     .ok_or(UNCERTAIN)

@@ -38,7 +38,10 @@ pub fn printed_table(mut edits: Edits, name: &TableName, session: &Session) -> R
 }
 
 pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change> {
-    let charset = match &edits.charset {
+    if edits.convert.is_some() && edits.charset.is_some() && edits.convert != edits.charset {
+        return Err(ParseError::Unsupported("converting to one character set while defaulting to another"));
+    }
+    let charset = match edits.convert.as_ref().or(edits.charset.as_ref()) {
         None => old.charset.clone(),
         // Some servers take DEFAULT from the session's database, others from the table's.
         Some(CharsetChoice::Inherited) if context.session.database.as_ref() != Some(&context.name.database) => {
@@ -88,7 +91,7 @@ fn apply<'a>(
     };
     let skipped = columns::skipped(old, edits);
     let slots = columns::arrange(old, edits, &skipped)?;
-    columns::define(&mut new, &slots, edits.convert, context.session)?;
+    columns::define(&mut new, &slots, edits.convert.is_some(), context.session)?;
     let added_keys = keys::added(old, edits, &skipped);
     keys::define(&mut new, old, &slots, edits, &added_keys)?;
     foreign_keys::define(&mut new, old, edits, &added_keys, context)?;

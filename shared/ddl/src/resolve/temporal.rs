@@ -7,9 +7,15 @@ use lockstep_table::ColumnType;
 
 use crate::statement::Session;
 
-pub fn now(kind: &ColumnType, session: &Session) -> Option<String> {
+pub fn now(kind: &ColumnType, precision: Option<u8>, session: &Session) -> Option<String> {
     let instant = Timestamp::from_microsecond(session.unix_micros).ok()?;
     match *kind {
+        // Only MariaDB accepts fewer decimals than the column has.
+        ColumnType::DateTime { fraction } | ColumnType::Timestamp { fraction }
+            if precision.is_some_and(|digits| digits < fraction) =>
+        {
+            None
+        }
         ColumnType::DateTime { fraction } => Some(printed(zone(session)?.to_datetime(instant), fraction)),
         ColumnType::Timestamp { fraction } => Some(printed(TimeZone::UTC.to_datetime(instant), fraction)),
         _ => None,

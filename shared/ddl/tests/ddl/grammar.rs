@@ -236,6 +236,9 @@ fn mariadb_statements() {
         ("ALTER TABLE t CONVERT PARTITION p TO TABLE u", "rows d.t, unknown d.u"),
         ("ALTER TABLE t CONVERT TABLE u TO PARTITION p VALUES LESS THAN (9)", "rows d.t, dropped d.u"),
         ("ALTER TABLE t ADD SYSTEM VERSIONING", "unknown d.t"),
+        ("ALTER TABLE t ADD b TIMESTAMP(2) DEFAULT NOW(2)", "altered d.t [1970-01-01 00:00:00.00]"),
+        ("ALTER TABLE t ADD b TIMESTAMP(2) DEFAULT NOW(1)", "rewritten d.t"),
+        ("ALTER TABLE t CONVERT TO CHARSET gbk, CHARSET latin1", "unknown d.t"),
         ("CREATE SEQUENCE s", "sequence"),
     ];
     check(&mariadb(), &cases);

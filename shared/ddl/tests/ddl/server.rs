@@ -119,7 +119,8 @@ impl Server {
 
     async fn printed(&mut self, name: &TableName) -> Result<TableDef, String> {
         let shown = self.reader.query_first(format!("SHOW CREATE TABLE {}", name.quoted())).await;
-        let (_, text): (String, String) = shown.map_err(|error| error.to_string())?.unwrap();
+        let (_, bytes): (String, Vec<u8>) = shown.map_err(|error| error.to_string())?.unwrap();
+        let text = String::from_utf8_lossy(&bytes);
         definition(&text, name, false).map_err(|error| format!("{error} in {text}"))
     }
 
