@@ -22,7 +22,12 @@ pub fn plan_alter(
     for column in &mut new.columns {
         column.default = match old.column(column.id) {
             Some(was) if was.kind.widens_to(column.kind) && was.encoding == column.encoding => was.default.clone(),
-            Some(was) => return Err(format!("Doris cannot convert column {:?} from {} to {}", column.name, was.kind, column.kind)),
+            Some(was) => {
+                return Err(format!(
+                    "Doris cannot convert column {:?} from {} to {}",
+                    column.name, was.kind, column.kind
+                ));
+            }
             None => fills.get(&column.id).map(|fill| default_for(column, fill)).transpose()?,
         };
     }
@@ -57,8 +62,11 @@ pub fn comments<'a>(
     new: &Layout,
 ) -> Vec<Operation> {
     let changed = pairs.filter(|(was, now)| was.comment != now.comment);
-    let columns = changed.map(|(_, now)| Operation::CommentColumn { name: now.name.clone(), comment: now.comment.clone() });
-    columns.chain((old.comment != new.comment).then(|| Operation::CommentTable { comment: new.comment.clone() })).collect()
+    let columns =
+        changed.map(|(_, now)| Operation::CommentColumn { name: now.name.clone(), comment: now.comment.clone() });
+    columns
+        .chain((old.comment != new.comment).then(|| Operation::CommentTable { comment: new.comment.clone() }))
+        .collect()
 }
 
 fn default_for(column: &LayoutColumn, fill: &str) -> Result<String, String> {
@@ -113,7 +121,10 @@ mod tests {
         let Change::Altered { definition, fills, .. } = &changes[0] else { panic!("not an ALTER") };
         let zone = Zone::default();
         let (operations, _) = plan_alter(&Layout::of(&schema.0, &zone), Layout::of(definition, &zone), fills)?;
-        Ok(operations.into_iter().map(|operation| operation.on(&name).sql().replace("ALTER TABLE `d`.`t` ", "")).collect())
+        Ok(operations
+            .into_iter()
+            .map(|operation| operation.on(&name).sql().replace("ALTER TABLE `d`.`t` ", ""))
+            .collect())
     }
 
     #[test]

@@ -97,7 +97,8 @@ impl Dispatcher {
         });
         let done = Latch::new();
         let resources: HashSet<_> = resources.collect();
-        let after = resources.into_iter().filter_map(|resource| self.last_user.insert(resource, done.clone())).collect();
+        let after =
+            resources.into_iter().filter_map(|resource| self.last_user.insert(resource, done.clone())).collect();
         let lanes = lanes.into_iter().map(|(_, lane)| lane).collect();
         self.unstarted.push(Job { record: self.records_read, lanes, after, done });
         *self.unfinished.entry(self.records_read).or_default() += 1;

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use lockstep_kafka::Offsets;
+use lockstep_kafka::{Offsets, partitions_of};
 use lockstep_wire::Fence;
 use tokio::sync::oneshot;
 
@@ -46,7 +46,7 @@ impl Fences {
 }
 
 fn release_reached(group: &Offsets, waiting: &mut Vec<Waiter>) -> Result<()> {
-    let partitions = waiting.iter().flat_map(|(fence, _)| std::iter::repeat_n(&*fence.topic, fence.offsets.len()).zip(0..));
+    let partitions = waiting.iter().flat_map(|(fence, _)| partitions_of(&fence.topic, fence.offsets.len()));
     let committed = group.committed(&partitions.collect::<Vec<_>>())?;
     let mut rest = &committed[..];
     let is_reached = |(fence, _): &mut Waiter| {

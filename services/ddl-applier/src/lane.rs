@@ -41,7 +41,9 @@ pub async fn apply(lanes: &[Lane]) -> Result<()> {
         live.is_some_and(|live| live != lane.name() && wanted.contains(&live))
     });
     let in_the_way: Vec<_> = in_the_way.collect();
-    for (phase, lanes) in [(Phase::Change, &dropped), (Phase::StepAside, &in_the_way), (Phase::TakeName, &kept), (Phase::Change, &kept)] {
+    for (phase, lanes) in
+        [(Phase::Change, &dropped), (Phase::StepAside, &in_the_way), (Phase::TakeName, &kept), (Phase::Change, &kept)]
+    {
         try_join_all(lanes.iter().map(|lane| lane.complete(phase))).await?;
     }
     Ok(())
@@ -135,7 +137,8 @@ impl Lane {
         let mut surroundings = Surroundings { config, backends: 0, occupant: None };
         if matches!(self.change.action, Action::Create | Action::SnapshotBegin { .. } | Action::SnapshotEnd) {
             surroundings.occupant = sql.describe(&name).await.map_err(Obstacle::from)?;
-            surroundings.backends = frontend.cluster_size().await.map_err(|error| Obstacle::Outage(format!("{error:#}")))?;
+            surroundings.backends =
+                frontend.cluster_size().await.map_err(|error| Obstacle::Outage(format!("{error:#}")))?;
             if placement.live.is_none() && surroundings.occupant.is_some() {
                 placement = self.inherit(placement).await?;
             }
@@ -147,9 +150,13 @@ impl Lane {
     async fn inherit(&self, own: Placement) -> Result<Placement> {
         let store = &self.sink.store;
         let is_forerunner = |stored: &Stored| {
-            stored.writers.table < self.change.table && stored.writers.name == self.change.name && stored.placement.live.is_some()
+            stored.writers.table < self.change.table
+                && stored.writers.name == self.change.name
+                && stored.placement.live.is_some()
         };
-        let Some(Stored { writers: forerunner, placement, .. }) = store.find(is_forerunner).pop() else { return Ok(own) };
+        let Some(Stored { writers: forerunner, placement, .. }) = store.find(is_forerunner).pop() else {
+            return Ok(own);
+        };
         self.with(|stored| stored.placement = placement.clone());
         store.with(forerunner.table, &forerunner.name, |stored| {
             stored.placement = Placement::default();
@@ -173,7 +180,8 @@ impl Lane {
             let writers = &mut stored.writers;
             (writers.version, writers.name) = (change.version, change.name.clone());
             writers.topic = Some(change.topic.clone()).filter(|_| change.action != Action::Drop);
-            writers.target = stored.placement.target().and_then(|target| target.layout.target(&target.name, &change.definition));
+            writers.target =
+                stored.placement.target().and_then(|target| target.layout.target(&target.name, &change.definition));
             Some(outcome)
         });
         self.save().await?;

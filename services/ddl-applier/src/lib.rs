@@ -46,7 +46,14 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let cluster = Cluster::connect(config, NAME).await?;
     let store = Store::open(&cluster, &config.doris.sink).await?;
     let fences = Fences::start(Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
-    let sink = Arc::new(Sink { config: config.doris.clone(), sql, frontend, store, fences, requests: Requests::new(&cluster) });
+    let sink = Arc::new(Sink {
+        config: config.doris.clone(),
+        sql,
+        frontend,
+        store,
+        fences,
+        requests: Requests::new(&cluster),
+    });
 
     let decode = |record: Record| DdlRecord::decode(&record.value.unwrap_or_default());
     let mut dispatcher = Dispatcher::new(sink.clone());
@@ -73,7 +80,9 @@ async fn request_rebuilds_for_zone(sink: &Sink) -> Result<()> {
     };
     for stored in sink.store.find(moved) {
         let (table, version) = (stored.writers.table, stored.writers.version);
-        sink.requests.send(&SnapshotRequest::Rebuild { table, version, reason: "doris.time_zone changed".into() }).await?;
+        sink.requests
+            .send(&SnapshotRequest::Rebuild { table, version, reason: "doris.time_zone changed".into() })
+            .await?;
     }
     Ok(())
 }

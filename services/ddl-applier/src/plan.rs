@@ -96,7 +96,8 @@ pub fn plan_change(
     let name = names::table(&change.name);
     let layout = Layout::of(&change.definition, &surroundings.config.time_zone);
     let mut then = placement.clone();
-    let unplaced = || Obstacle::NeedsSnapshot("Doris has no table to change, as after a move to another database".into());
+    let unplaced =
+        || Obstacle::NeedsSnapshot("Doris has no table to change, as after a move to another database".into());
     let (outcome, steps) = match &change.action {
         Action::Create => {
             if placement.live.is_none() && surroundings.occupant.is_some() {
@@ -135,15 +136,19 @@ fn begin_snapshot(
     source_bytes: u64,
     surroundings: &Surroundings,
 ) -> Result<(&'static str, Vec<Step>), Obstacle> {
-    let mut steps: Vec<_> = placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
+    let mut steps: Vec<_> =
+        placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
     placement.sweep_below = None;
     match (&mut placement.live, &surroundings.occupant) {
         (None, Some(_)) => Err(foreign(&wanted.name)),
         // Rows without a key would show twice until the sweep.
         (Some(live), Some(columns))
-            if live.layout.has_shape_of(&wanted.layout) && live.layout.is_described_by(columns) && !live.layout.is_keyless() =>
+            if live.layout.has_shape_of(&wanted.layout)
+                && live.layout.is_described_by(columns)
+                && !live.layout.is_keyless() =>
         {
-            let operations = comments(live.layout.columns.iter().zip(&wanted.layout.columns), &live.layout, &wanted.layout);
+            let operations =
+                comments(live.layout.columns.iter().zip(&wanted.layout.columns), &live.layout, &wanted.layout);
             steps.extend(operations.into_iter().map(|operation| operation.on(&live.name)));
             for (column, was) in wanted.layout.columns.iter_mut().zip(&live.layout.columns) {
                 column.default.clone_from(&was.default);
@@ -170,7 +175,12 @@ fn begin_snapshot(
 
 fn end_snapshot(placement: &mut Placement, name: TableName, occupied: bool) -> Result<Vec<Step>, Obstacle> {
     let Some(shadow) = placement.shadow.take() else {
-        return Ok(placement.sweep_below.take().map(|below| Operation::Sweep { below }.on(&name)).into_iter().collect());
+        return Ok(placement
+            .sweep_below
+            .take()
+            .map(|below| Operation::Sweep { below }.on(&name))
+            .into_iter()
+            .collect());
     };
     let operation = match (occupied, &placement.live) {
         (false, _) => Operation::Rename { to: name.table.clone() },
@@ -183,7 +193,8 @@ fn end_snapshot(placement: &mut Placement, name: TableName, occupied: bool) -> R
 
 fn create(table: &Placed, source_bytes: u64, surroundings: &Surroundings) -> Vec<Step> {
     let config = surroundings.config;
-    let buckets = config.buckets.map_or(source_bytes.div_ceil(BYTES_PER_BUCKET).clamp(4, 128), |buckets| buckets.get().into());
+    let buckets =
+        config.buckets.map_or(source_bytes.div_ceil(BYTES_PER_BUCKET).clamp(4, 128), |buckets| buckets.get().into());
     let replication = config.replication.map_or(surroundings.backends.clamp(1, 3), |replicas| replicas.get().into());
     let create = Operation::Create { layout: table.layout.clone(), buckets, replication };
     vec![Operation::CreateDatabase.on(&table.name), create.on(&table.name)]

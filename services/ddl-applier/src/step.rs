@@ -17,22 +17,49 @@ pub struct Step {
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     CreateDatabase,
-    Create { layout: Layout, buckets: u64, replication: usize },
+    Create {
+        layout: Layout,
+        buckets: u64,
+        replication: usize,
+    },
     Drop,
     Truncate,
     /// The step's table takes another name in its database.
-    Rename { to: String },
+    Rename {
+        to: String,
+    },
     /// The step's table takes the place of another.
-    Replace { live: String },
+    Replace {
+        live: String,
+    },
     /// Deletes the rows that a refresh did not bring again.
-    Sweep { below: Sequence },
-    AddColumn { column: LayoutColumn, after: String },
-    DropColumn { name: String },
-    RenameColumn { from: String, to: String },
-    ModifyColumns { columns: Vec<LayoutColumn> },
-    Reorder { names: Vec<String> },
-    CommentColumn { name: String, comment: String },
-    CommentTable { comment: String },
+    Sweep {
+        below: Sequence,
+    },
+    AddColumn {
+        column: LayoutColumn,
+        after: String,
+    },
+    DropColumn {
+        name: String,
+    },
+    RenameColumn {
+        from: String,
+        to: String,
+    },
+    ModifyColumns {
+        columns: Vec<LayoutColumn>,
+    },
+    Reorder {
+        names: Vec<String>,
+    },
+    CommentColumn {
+        name: String,
+        comment: String,
+    },
+    CommentTable {
+        comment: String,
+    },
 }
 
 impl Operation {
@@ -98,7 +125,9 @@ impl Step {
             Operation::ModifyColumns { columns } => {
                 alter(list(columns.iter().map(|column| format!("MODIFY COLUMN {}", definition(column)))))
             }
-            Operation::Reorder { names } => alter(format!("ORDER BY ({})", list(names.iter().map(|name| quoted(name))))),
+            Operation::Reorder { names } => {
+                alter(format!("ORDER BY ({})", list(names.iter().map(|name| quoted(name)))))
+            }
             Operation::CommentColumn { name, comment } => {
                 alter(format!("MODIFY COLUMN {} COMMENT {}", quoted(name), quote_comment(comment)))
             }
@@ -122,9 +151,8 @@ impl Step {
         Some(match &self.operation {
             Operation::Create { .. } => live.is_some(),
             Operation::Drop | Operation::Rename { .. } | Operation::Replace { .. } => live.is_none(),
-            Operation::AddColumn { column: LayoutColumn { name, .. }, .. } | Operation::RenameColumn { to: name, .. } => {
-                find(name).is_some()
-            }
+            Operation::AddColumn { column: LayoutColumn { name, .. }, .. }
+            | Operation::RenameColumn { to: name, .. } => find(name).is_some(),
             Operation::DropColumn { name } => live.is_some() && find(name).is_none(),
             Operation::ModifyColumns { columns } => columns
                 .iter()

@@ -40,8 +40,10 @@ impl ConsumerContext for Callbacks {
 
 /// A partition with no committed offset starts at 0 rather than at its earliest row, so that expired rows are noticed.
 fn assign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<Rebalance> {
-    let committed = if list.count() == 0 { Ok(list.clone()) } else { consumer.committed_offsets(list.clone(), TIMEOUT) };
-    let checked = committed.and_then(|list| list.elements().iter().try_for_each(|element| element.error()).map(|()| list));
+    let committed =
+        if list.count() == 0 { Ok(list.clone()) } else { consumer.committed_offsets(list.clone(), TIMEOUT) };
+    let checked =
+        committed.and_then(|list| list.elements().iter().try_for_each(|element| element.error()).map(|()| list));
     // librdkafka waits for an assignment even when we have failed.
     let starts = checked.as_ref().map(places).unwrap_or_default();
     consumer.incremental_assign(&list_of(&starts)?)?;

@@ -99,8 +99,13 @@ mod tests {
     fn line(name: &str, zone: Option<&str>, image: &str, deleted: bool) -> Result<String> {
         let column = TargetColumn { source: "at".into(), name: name.into(), key: true, zone: zone.map(Into::into) };
         let lines = Lines::new(Target { name: TableName::new("d", "t"), columns: vec![column] })?;
-        let row =
-            Row { image: image.as_bytes(), deleted, table: TableId(1), version: SchemaVersion(1), sequence: Sequence(9) };
+        let row = Row {
+            image: image.as_bytes(),
+            deleted,
+            table: TableId(1),
+            version: SchemaVersion(1),
+            sequence: Sequence(9),
+        };
         let mut body = Vec::new();
         lines.push(&row, &mut body)?;
         Ok(String::from_utf8(body)?)

@@ -85,7 +85,11 @@ impl Table {
         }
         let open = self.open.as_ref().map_or(0, |batch| batch.body.len());
         let resting = self.failing.as_ref().is_some_and(|(_, until)| self.loading.is_some() || Instant::now() < *until);
-        if resting || open >= batch_size || (crowded && open >= RESERVE) { Admission::AwaitRoom } else { Admission::Load }
+        if resting || open >= batch_size || (crowded && open >= RESERVE) {
+            Admission::AwaitRoom
+        } else {
+            Admission::Load
+        }
     }
 
     /// Returns the bytes added.
@@ -127,7 +131,8 @@ impl Table {
             && let Some(lines) = &self.lines
         {
             let started = *self.last_start.insert(Instant::now());
-            self.loading = Some(Loading { load: lines.load(body.into(), rows), origins, first, started, attempt: None });
+            self.loading =
+                Some(Loading { load: lines.load(body.into(), rows), origins, first, started, attempt: None });
         }
         if let Some(loading) = &mut self.loading {
             loading.attempt = Some(spawn(loading.load.clone()));
@@ -158,7 +163,8 @@ impl Table {
             tracing::warn!(table = %self.state.name, "load will be retried: {error}");
             return Vec::new();
         };
-        let long_value = self.lines.as_ref().filter(|_| cause.contains("too long")).and_then(|lines| lines.name_long_value(&body));
+        let long_value =
+            self.lines.as_ref().filter(|_| cause.contains("too long")).and_then(|lines| lines.name_long_value(&body));
         let reason = long_value.map_or_else(|| error.to_string(), |value| format!("Doris refused a load: {value}"));
         Parked::set(&mut self.parked, NAME, &self.state.name, reason);
         // A parked table keeps its rows in Kafka, not in memory.

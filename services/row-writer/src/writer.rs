@@ -114,7 +114,8 @@ impl<'a> Writer<'a> {
 
     async fn poll(&mut self) -> Result<()> {
         let consumer = self.group.consumer.clone();
-        let mut wait = if self.active.is_empty() && self.held.is_empty() && !self.progressed { IDLE_POLL } else { BUSY_POLL };
+        let mut wait =
+            if self.active.is_empty() && self.held.is_empty() && !self.progressed { IDLE_POLL } else { BUSY_POLL };
         for _ in 0..ROWS_PER_STEP {
             match consumer.poll(std::mem::take(&mut wait)) {
                 None => break,
@@ -123,7 +124,9 @@ impl<'a> Writer<'a> {
                         self.take(partition, message.offset(), message.payload().unwrap_or_default()).await?;
                     }
                 }
-                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => self.report_lost_rows().await?,
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    self.report_lost_rows().await?
+                }
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
                 Some(Err(error)) => tracing::warn!("reading rows: {error}"),
             }
@@ -162,7 +165,11 @@ impl<'a> Writer<'a> {
             }
             (_, table) => {
                 table.into_iter().for_each(Table::hurry);
-                return self.hold(id, offset, Hold::Row { table: row.table, version: row.version, sequence: row.sequence });
+                return self.hold(
+                    id,
+                    offset,
+                    Hold::Row { table: row.table, version: row.version, sequence: row.sequence },
+                );
             }
         }
         self.partitions.owned.entry(id).and_modify(|partition| partition.next = offset + 1);
@@ -174,7 +181,8 @@ impl<'a> Writer<'a> {
     }
 
     fn admission(&self, table: TableId, version: SchemaVersion, sequence: Sequence) -> Admission {
-        let admit = |table: &Table| table.admission(version, sequence, self.settings.batch_size.bytes(), self.is_crowded());
+        let admit =
+            |table: &Table| table.admission(version, sequence, self.settings.batch_size.bytes(), self.is_crowded());
         self.tables.get(&table).map_or(Admission::AwaitVersion, admit)
     }
 
@@ -256,7 +264,8 @@ impl<'a> Writer<'a> {
         let slots = if self.group.is_confirmed() { self.settings.concurrent_loads.get() } else { 0 };
         for (_, id) in due.into_iter().take(slots.saturating_sub(self.attempts.len())) {
             let frontend = self.frontend.clone();
-            let spawn = |load: lockstep_doris::Load| self.attempts.spawn(async move { (id, load.send(&frontend).await) });
+            let spawn =
+                |load: lockstep_doris::Load| self.attempts.spawn(async move { (id, load.send(&frontend).await) });
             self.tables.get_mut(&id).expect("active tables are known").start_attempt(spawn);
         }
         Ok(())
@@ -347,8 +356,12 @@ impl<'a> Writer<'a> {
     /// Some partition no longer has the offset that we need. Its tables are read again from MySQL.
     async fn report_lost_rows(&mut self) -> Result<()> {
         let offsets = Offsets::new(self.cluster, &self.cluster.topics.control("reader"))?;
-        let (ids, asked): (Vec<_>, Vec<_>) =
-            self.partitions.owned.iter().map(|(&id, partition)| (id, (partition.topic.as_str(), partition.index))).unzip();
+        let (ids, asked): (Vec<_>, Vec<_>) = self
+            .partitions
+            .owned
+            .iter()
+            .map(|(&id, partition)| (id, (partition.topic.as_str(), partition.index)))
+            .unzip();
         let bounds = offsets.starts(&asked)?.into_iter().zip(offsets.ends(&asked)?);
         for (id, (start, end)) in ids.into_iter().zip(bounds) {
             let partition = self.partitions.owned.get_mut(&id).expect("listed above");

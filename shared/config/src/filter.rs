@@ -24,7 +24,8 @@ impl TableFilter {
     }
 
     pub fn captures(&self, name: &TableName) -> bool {
-        let matches = |pattern: &Pattern| pattern.database.is_match(&name.database) && pattern.table.is_match(&name.table);
+        let matches =
+            |pattern: &Pattern| pattern.database.is_match(&name.database) && pattern.table.is_match(&name.table);
         self.covers(&name.database) && self.include.iter().any(matches) && !self.exclude.iter().any(matches)
     }
 

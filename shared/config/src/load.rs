@@ -13,7 +13,8 @@ impl Config {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let environment = Environment::with_prefix("LOCKSTEP").separator("__");
         let Some(path) = path else {
-            return Self::parse("", environment).context("no --config FILE was given, and the environment is incomplete");
+            return Self::parse("", environment)
+                .context("no --config FILE was given, and the environment is incomplete");
         };
         let text = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {} as UTF-8 text; check --config", path.display()))?;

@@ -95,7 +95,8 @@ impl Frontend {
         }
         let server = &self.config.http_address;
         let unreachable = || format!("cannot reach Doris at {server}; check doris.http_address, usually port 8030");
-        let mut response = self.request(Method::GET, server, path)?.query(query).send().await.with_context(unreachable)?;
+        let mut response =
+            self.request(Method::GET, server, path)?.query(query).send().await.with_context(unreachable)?;
         if let Some(master) = redirect_target(&response) {
             response = self.request(Method::GET, &master, path)?.query(query).send().await?;
         }

@@ -21,7 +21,10 @@ pub(crate) enum Verdict {
     /// Committed, but queries may not see it yet.
     Committed,
     Retry(String),
-    Rejected { cause: String, fix: &'static str },
+    Rejected {
+        cause: String,
+        fix: &'static str,
+    },
 }
 
 const BAD_VALUE: &str = "correct the value in MySQL or the table in Doris";

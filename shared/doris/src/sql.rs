@@ -113,11 +113,12 @@ impl Sql {
     /// The table's newest schema-change job.
     pub async fn latest_job(&self, table: &TableName) -> Result<Option<AlterJob>, SqlError> {
         let rows = self.query(&format!("SHOW ALTER TABLE COLUMN FROM {}", quote_identifier(&table.database))).await?;
-        let jobs = rows.iter().filter(|row| text(row, "TableName").eq_ignore_ascii_case(&table.table)).map(|row| AlterJob {
-            id: text(row, "JobId").parse().unwrap_or_default(),
-            state: text(row, "State"),
-            message: text(row, "Msg"),
-        });
+        let jobs =
+            rows.iter().filter(|row| text(row, "TableName").eq_ignore_ascii_case(&table.table)).map(|row| AlterJob {
+                id: text(row, "JobId").parse().unwrap_or_default(),
+                state: text(row, "State"),
+                message: text(row, "Msg"),
+            });
         Ok(jobs.max_by_key(|job| job.id))
     }
 }

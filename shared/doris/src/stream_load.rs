@@ -94,6 +94,7 @@ impl Load {
 async fn first_reason(frontend: &Frontend, backend: &Address, error_url: Option<&str>) -> Option<String> {
     let url = Url::parse(error_url?).ok()?;
     let request = frontend.request(Method::GET, backend, &url.path_segments()?.collect::<Vec<_>>()).ok()?;
-    let mut response = request.query(&url.query_pairs().collect::<Vec<_>>()).send().await.ok()?.error_for_status().ok()?;
+    let mut response =
+        request.query(&url.query_pairs().collect::<Vec<_>>()).send().await.ok()?.error_for_status().ok()?;
     Some(without_row_data(&String::from_utf8_lossy(&response.chunk().await.ok()??)).to_owned())
 }

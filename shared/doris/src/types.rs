@@ -63,7 +63,9 @@ impl DorisType {
             }
             (Self::DateTime { fraction }, Self::DateTime { fraction: more }) => more >= fraction,
             (Self::Varchar { bytes }, Self::Varchar { bytes: more }) => more >= bytes,
-            (Self::Float, Self::Double) | (Self::Date, Self::DateTime { .. }) | (Self::Varchar { .. }, Self::String) => true,
+            (Self::Float, Self::Double)
+            | (Self::Date, Self::DateTime { .. })
+            | (Self::Varchar { .. }, Self::String) => true,
             _ => self == wider,
         }
     }

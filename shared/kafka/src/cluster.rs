@@ -36,11 +36,16 @@ impl Cluster {
             .set("retry.backoff.ms", "10")
             .set("topic.metadata.refresh.fast.interval.ms", "10");
         let admin: AdminClient<_> = client.create()?;
-        let size = admin.inner().fetch_metadata(None, TIMEOUT).map(|metadata| metadata.brokers().len()).with_context(|| {
-            format!("cannot reach Kafka at {brokers}; check kafka.brokers, and that it has a plaintext listener there")
-        })?;
+        let size = admin.inner().fetch_metadata(None, TIMEOUT).map(|metadata| metadata.brokers().len()).with_context(
+            || {
+                format!(
+                    "cannot reach Kafka at {brokers}; check kafka.brokers, and that it has a plaintext listener there"
+                )
+            },
+        )?;
         let replication = config.kafka.replication.map_or(size.min(3) as i32, |replication| replication.get().into());
-        let cluster = Self { topics: Topics::new(&config.name), config: config.kafka.clone(), client, admin, replication };
+        let cluster =
+            Self { topics: Topics::new(&config.name), config: config.kafka.clone(), client, admin, replication };
         cluster.ensure_control(&[cluster.topics.ddl(), cluster.topics.requests()], TopicKind::History).await?;
         Ok(cluster)
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use cluster::Cluster;
 pub use follower::{Follower, Record};
-pub use offsets::{Offsets, partition_list};
+pub use offsets::{Offsets, partition_list, partitions_of};
 pub use producer::{Batch, Transactions};
 pub use requests::Requests;
 pub use topic_settings::TopicKind;

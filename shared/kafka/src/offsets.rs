@@ -12,6 +12,10 @@ pub fn partition_list<'a>(items: impl IntoIterator<Item = (&'a str, i32, Offset)
     Ok(list)
 }
 
+pub fn partitions_of(topic: &str, count: usize) -> impl Iterator<Item = (&str, i32)> {
+    std::iter::repeat_n(topic, count).zip(0..)
+}
+
 /// Looks up offsets without joining a group. Answers are in the order of the questions.
 pub struct Offsets(BaseConsumer);
 

@@ -29,6 +29,10 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), records: Vec::new() }
+    }
+
     /// `value` appends the record's value.
     pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
         self.bytes.extend_from_slice(key);
@@ -40,6 +44,16 @@ impl Batch {
 
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// Each record's key and value.
+    pub fn records(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
+        let mut rest = &self.bytes[..];
+        self.records.iter().map(move |&(key_len, value_len)| {
+            let record;
+            (record, rest) = rest.split_at(key_len + value_len);
+            record.split_at(key_len)
+        })
     }
 }
 
@@ -106,19 +120,16 @@ impl Transactions {
     pub fn send_batch(&mut self, topic: &str, partition: usize, batch: Batch) -> Result<()> {
         self.begin()?;
         let handle = self.handle(topic)?;
-        let mut rest = &batch.bytes[..];
         let mut messages = Vec::with_capacity(batch.records.len());
-        for &(key_len, len) in &batch.records {
-            let (key, value) = rest.split_at(key_len);
-            rest = &value[len..];
+        for (key, value) in batch.records() {
             messages.push(native::rd_kafka_message_t {
                 err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
                 rkt: ptr::null_mut(),
                 partition: 0,
                 payload: value.as_ptr().cast_mut().cast(),
-                len,
+                len: value.len(),
                 key: key.as_ptr().cast_mut().cast(),
-                key_len,
+                key_len: key.len(),
                 offset: 0,
                 _private: ptr::null_mut(),
             });
@@ -164,8 +175,9 @@ impl Transactions {
         if !self.handles.contains_key(topic) {
             let name = CString::new(topic)?;
             // SAFETY: the client is alive and the name is a C string. No configuration means the client's.
-            let handle =
-                unsafe { native::rd_kafka_topic_new(self.producer.client().native_ptr(), name.as_ptr(), ptr::null_mut()) };
+            let handle = unsafe {
+                native::rd_kafka_topic_new(self.producer.client().native_ptr(), name.as_ptr(), ptr::null_mut())
+            };
             let handle = NonNull::new(handle).with_context(|| format!("librdkafka refused topic {topic}"))?;
             self.handles.insert(topic.into(), TopicHandle(handle));
         }

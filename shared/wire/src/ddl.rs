@@ -41,11 +41,16 @@ pub struct Fence {
 pub enum Action {
     Create,
     /// Existing rows keep their values. `fills` has the value that they got in each added column, unless NULL.
-    Alter { fills: BTreeMap<ColumnId, String> },
+    Alter {
+        fills: BTreeMap<ColumnId, String>,
+    },
     Truncate,
     Drop,
     /// Every row follows again. Rows from before no longer matter.
-    SnapshotBegin { cause: String, source_bytes: u64 },
+    SnapshotBegin {
+        cause: String,
+        source_bytes: u64,
+    },
     SnapshotEnd,
 }
 

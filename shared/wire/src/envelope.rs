@@ -153,7 +153,13 @@ impl<'a> Row<'a> {
             return Err(FormatError::Newer(format));
         }
         let (image, deleted) = image_to_load(rest).ok_or_else(foreign)?;
-        Ok(Self { image, deleted, table: TableId(table), version: SchemaVersion(version), sequence: Sequence(sequence) })
+        Ok(Self {
+            image,
+            deleted,
+            table: TableId(table),
+            version: SchemaVersion(version),
+            sequence: Sequence(sequence),
+        })
     }
 }
 

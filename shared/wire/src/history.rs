@@ -34,8 +34,7 @@ impl DdlRecord {
             "ddl": text,
             "tableChanges": self.changes.iter().filter_map(table_change).collect::<Vec<_>>(),
         });
-        let record =
-            json!({"source": source.block(name), "historyRecord": history.to_string(), "lockstep": Versioned::new(self)});
+        let record = json!({"source": source.block(name), "historyRecord": history.to_string(), "lockstep": Versioned::new(self)});
         record.to_string().into_bytes()
     }
 }
@@ -67,8 +66,10 @@ fn non_empty(text: &str) -> Option<&str> {
 fn column((column, position): (&Column, u32)) -> Value {
     use ColumnType::*;
     let (mut type_name, jdbc_type, length) = describe(&column.kind);
-    if let Int { unsigned: true, .. } | Decimal { unsigned: true, .. } | Float { unsigned: true, .. } | Double { unsigned: true, .. } =
-        column.kind
+    if let Int { unsigned: true, .. }
+    | Decimal { unsigned: true, .. }
+    | Float { unsigned: true, .. }
+    | Double { unsigned: true, .. } = column.kind
     {
         type_name.push_str(" UNSIGNED");
     }

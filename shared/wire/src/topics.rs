@@ -80,7 +80,8 @@ mod tests {
     fn names_that_kafka_confuses_get_distinct_topics() {
         let topics = Topics::new("p");
         let mut used = HashSet::from([topics.ddl(), topics.state("doris")].map(|topic| collision_form(&topic)));
-        let names = [("a_b", "c"), ("a", "b_c"), ("a", "b.c"), ("a", "b c"), ("a", "订单"), ("a", "客户"), ("ddl", "x")];
+        let names =
+            [("a_b", "c"), ("a", "b_c"), ("a", "b.c"), ("a", "b c"), ("a", "订单"), ("a", "客户"), ("ddl", "x")];
         for (database, table) in names {
             let topic = topics.rows(&TableName::new(database, table), |topic| used.contains(&collision_form(topic)));
             assert!(topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)), "{topic}");

@@ -1,0 +1,156 @@
+//! Keeps the catalog, the snapshots and the DDL topic in step.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_kafka::Record;
+use lockstep_table::TableName;
+use lockstep_telemetry::Parked;
+use lockstep_telemetry::metrics::CAPTURE_SNAPSHOTS;
+use lockstep_wire::{Action, SnapshotRequest, Statement, TableChange};
+use mysql_async::binlog::events::Event;
+
+use crate::NAME;
+use crate::capture::Capture;
+use crate::catalog::{Cause, Entry, Published};
+use crate::outbox::Announcement;
+use crate::resolver::Found;
+
+impl Capture<'_> {
+    /// The changes that it returns must be sent before the next row or commit.
+    pub async fn announce(&mut self, announcements: Vec<Announcement>) -> Result<Vec<TableChange>> {
+        self.outbox.clock.observe(lockstep_wire::unix_millis());
+        let changes = self.outbox.prepare(announcements).await?;
+        for change in &changes {
+            self.snapshots.note_change(change);
+            match &change.action {
+                Action::Drop => continue,
+                Action::SnapshotBegin { cause, .. } => {
+                    CAPTURE_SNAPSHOTS.with_label_values(&[&change.name.to_string(), cause]).inc()
+                }
+                Action::SnapshotEnd if self.catalog.get(&change.name).is_some_and(|entry| entry.need.is_none()) => {
+                    self.parked.remove(&change.name);
+                }
+                _ => {}
+            }
+            self.catalog.edit(&change.name, |entry| follow(entry, change));
+        }
+        Ok(changes)
+    }
+
+    pub fn send_ddl(&mut self, changes: Vec<TableChange>, event: Option<&Event>, text: &str) -> Result<()> {
+        let source = crate::capture::source(self.config, &self.server, &self.position, &self.transaction, event);
+        self.outbox.ddl(changes, &Statement { source, end_pos: self.cursor.offset, text })?;
+        self.is_urgent = true;
+        Ok(())
+    }
+
+    pub fn show_parked(&mut self, name: &TableName, reason: String) {
+        if self.catalog.filter.captures(name) {
+            Parked::set(self.parked.entry(name.clone()).or_default(), NAME, name, reason);
+        }
+    }
+
+    /// A change cannot be published. The table shows as parked until a snapshot gets through.
+    pub fn park(&mut self, name: &TableName, reason: String) {
+        self.catalog.want(name, Cause::Unlogged, "a change to it could not be published");
+        self.show_parked(name, reason);
+    }
+
+    /// Tracks the server's tables that are not tracked yet.
+    pub async fn list_tables(&mut self, cause: Cause, reason: &str) -> Result<()> {
+        let databases = self.server.databases().await?;
+        let tables = self.server.tables().await?;
+        // In a tracked database, the stream will come to whatever else the server has.
+        let is_new = |name: &&TableName| !self.catalog.databases.contains_key(&name.database);
+        for name in tables.iter().filter(is_new).collect::<Vec<_>>() {
+            self.catalog.distrust(name, cause, reason);
+        }
+        for (name, charset) in databases {
+            if !self.catalog.databases.contains_key(&name) {
+                self.catalog.set_database(&name, Some(charset));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn distrust_all(&mut self, reason: &str) -> Result<()> {
+        tracing::warn!("every table is read again: {reason}");
+        self.resolver.forget_reading();
+        for name in self.catalog.names_where(|_, _| true) {
+            self.catalog.distrust(&name, Cause::Unresolved, reason);
+        }
+        for name in self.catalog.databases.keys().cloned().collect::<Vec<_>>() {
+            self.catalog.set_database(&name, None);
+        }
+        self.list_tables(Cause::Unresolved, reason).await
+    }
+
+    pub async fn take_definitions(&mut self) -> Result<()> {
+        let mut gone = Vec::new();
+        for (name, found) in self.resolver.take_valid(self.position.at) {
+            match found {
+                _ if !self.catalog.unresolved.contains(&name) => {}
+                Found::Table { definition, statement, source_bytes } => {
+                    self.snapshots.note_statement(&name);
+                    self.parked.remove(&name);
+                    self.catalog.edit(&name, |entry| {
+                        (entry.definition, entry.unresolved, entry.source_bytes) =
+                            (Arc::new(definition), false, source_bytes);
+                        entry.want(Cause::Unresolved, "its definition was read from the server");
+                        entry.need.iter_mut().for_each(|need| need.statement.clone_from(&statement));
+                    });
+                }
+                Found::Nothing => gone.push(name),
+                Found::Busy => {}
+                Found::Unreadable(reason) => self.show_parked(&name, reason),
+            }
+        }
+        let published =
+            gone.iter().filter(|name| self.catalog.get(name).is_some_and(|entry| entry.published.is_some()));
+        self.announce_each(published.map(|name| (name.clone(), Action::Drop, String::new())).collect()).await?;
+        for name in gone {
+            self.catalog.remove(&name);
+            self.parked.remove(&name);
+        }
+        self.resolver.start(&self.catalog, &self.server);
+        Ok(())
+    }
+
+    pub fn on_request(&mut self, record: &Record) {
+        if record.offset < self.next_request {
+            return;
+        }
+        (self.next_request, self.is_urgent) = (record.offset + 1, true);
+        let request = match lockstep_wire::decode(record.value.as_deref().unwrap_or_default()) {
+            Ok(request) => request,
+            Err(error) => return tracing::error!("snapshot request at offset {} is ignored: {error}", record.offset),
+        };
+        let (wanted, reason): (&dyn Fn(&Published) -> bool, _) = match &request {
+            SnapshotRequest::Rebuild { table, version, reason } => {
+                (&|published| published.id == *table && published.last_snapshot <= *version, reason.as_str())
+            }
+            SnapshotRequest::RowsLost { topic, tables } => (
+                &|published| published.topic == *topic || tables.contains(&published.id),
+                "its rows expired in Kafka before a sink loaded them",
+            ),
+        };
+        for name in self.catalog.names_where(|_, entry| entry.published.as_ref().is_some_and(wanted)) {
+            self.catalog.want(&name, Cause::Requested, reason);
+        }
+    }
+}
+
+fn follow(entry: &mut Entry, change: &TableChange) {
+    let TableChange { table: id, version, name, topic, .. } = change.clone();
+    let mut last_snapshot = entry.published.as_ref().map(|published| published.last_snapshot).unwrap_or_default();
+    match change.action {
+        Action::SnapshotBegin { .. } => {
+            (last_snapshot, entry.need, entry.suspended) = (version, None, false);
+            entry.awaits_scan = change.definition.key().is_empty();
+        }
+        Action::SnapshotEnd => entry.awaits_scan = false,
+        _ => {}
+    }
+    entry.published = Some(Published { id, version, name, topic, last_snapshot });
+}

@@ -1,0 +1,190 @@
+//! Capture's state and its loop.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{FutureExt, StreamExt};
+use lockstep_config::Config;
+use lockstep_kafka::Follower;
+use lockstep_table::{Charset, TableName};
+use lockstep_telemetry::Parked;
+use lockstep_telemetry::metrics::{self, ONLY};
+use lockstep_wire::Source;
+use mysql_async::BinlogStream;
+use mysql_async::binlog::events::Event;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::Catalog;
+use crate::checkpoint::{self, Head};
+use crate::codecs::Codecs;
+use crate::outbox::Outbox;
+use crate::position::{FilePosition, Partial, Position};
+use crate::resolver::Resolver;
+use crate::routes::Routes;
+use crate::rows::Scratch;
+use crate::server::Server;
+use crate::snapshot::Snapshots;
+use crate::transaction::{Transaction, Withheld};
+
+/// Rows wait at most about this long for their commit.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(40);
+const COMMIT_BYTES: usize = 12 << 20;
+/// An idle or filtered-out source still moves the checkpoint, or its binlog would be purged under us.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
+const BUSY_TICK: Duration = Duration::from_millis(10);
+const IDLE_TICK: Duration = Duration::from_millis(100);
+/// The server sends heartbeats twice a second.
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Capture<'a> {
+    pub config: &'a Config,
+    pub server: Server,
+    pub collations: HashMap<u16, Charset>,
+    pub catalog: Catalog,
+    pub codecs: Codecs,
+    pub routes: Routes,
+    pub resolver: Resolver,
+    pub snapshots: Snapshots,
+    pub outbox: Outbox,
+    pub scratch: Scratch,
+    pub parked: HashMap<TableName, Option<Parked>>,
+
+    pub position: Position,
+    /// The end of the latest event, which may be inside a transaction.
+    pub cursor: FilePosition,
+    pub knows_format: bool,
+    pub transaction: Transaction,
+    pub prepared: BTreeMap<String, BTreeSet<TableName>>,
+    pub withheld: HashMap<String, Withheld>,
+    pub next_request: i64,
+    pub source_seconds: u64,
+    pub last_event: Instant,
+
+    pub committed: (Instant, Option<FilePosition>),
+    /// Something waits on the next commit.
+    pub is_urgent: bool,
+}
+
+/// The origin of an event's records, or with no event, of a snapshot's.
+pub fn source<'a>(
+    config: &'a Config,
+    server: &Server,
+    position: &'a Position,
+    transaction: &'a Transaction,
+    event: Option<&Event>,
+) -> Source<'a> {
+    let header = event.map(Event::header);
+    Source {
+        pipeline: &config.name,
+        snapshot: event.is_none(),
+        ts_ms: header.map_or_else(lockstep_wire::unix_millis, |header| u64::from(header.timestamp()) * 1000),
+        server_id: header.map_or(server.facts.server_id, |header| header.server_id()),
+        gtid: event.and(transaction.gtid_text.as_deref()),
+        file: &position.file,
+        // Events inside a compressed transaction have no place of their own.
+        pos: header
+            .and_then(|header| header.log_pos().checked_sub(header.event_size()))
+            .map_or(position.at.offset, u64::from),
+    }
+}
+
+impl Capture<'_> {
+    pub fn source(&self, event: Option<&Event>) -> Source<'_> {
+        source(self.config, &self.server, &self.position, &self.transaction, event)
+    }
+
+    pub async fn run(
+        mut self,
+        mut stream: BinlogStream,
+        mut requests: Follower,
+        shutdown: &CancellationToken,
+    ) -> Result<()> {
+        loop {
+            self.take_definitions().await?;
+            self.drive_snapshots().await?;
+            if self.is_commit_due() {
+                self.commit()?;
+            }
+            let is_busy = self.outbox.uncommitted_bytes > 0 || self.snapshots.open_count() > 0;
+            tokio::select! {
+                () = shutdown.cancelled() => return self.commit(),
+                event = stream.next() => self.take_events(event, &mut stream).await?,
+                progress = self.snapshots.progress() => progress?,
+                progress = self.resolver.progress() => progress?,
+                request = requests.next() => self.on_request(&request?),
+                () = tokio::time::sleep(if is_busy { BUSY_TICK } else { IDLE_TICK }) => {
+                    ensure!(self.last_event.elapsed() < SILENCE_LIMIT, "MySQL has sent nothing for {SILENCE_LIMIT:?}");
+                }
+            }
+        }
+    }
+
+    /// Takes the events that have arrived, for at most a tick.
+    async fn take_events(
+        &mut self,
+        first: Option<mysql_async::Result<Event>>,
+        stream: &mut BinlogStream,
+    ) -> Result<()> {
+        let (started, mut next) = (Instant::now(), Some(first));
+        while let Some(event) = next {
+            self.on_event(event.context("MySQL closed the binlog")?.context("cannot read the binlog")?).await?;
+            self.last_event = Instant::now();
+            let goes_on = self.last_event - started < BUSY_TICK && self.outbox.uncommitted_bytes < COMMIT_BYTES;
+            next = goes_on.then(|| tokio::task::unconstrained(stream.next()).now_or_never()).flatten();
+        }
+        Ok(())
+    }
+
+    fn is_commit_due(&self) -> bool {
+        let (when, at) = self.committed;
+        let has_news = self.outbox.uncommitted_bytes > 0
+            || !self.catalog.unsaved_tables.is_empty()
+            || self.snapshots.has_unsaved();
+        if !has_news && at == Some(self.position.at) {
+            metrics::CAPTURE_SOURCE_TIME.with_label_values(ONLY).set(self.source_seconds as i64);
+        }
+        self.is_urgent
+            || self.outbox.uncommitted_bytes >= COMMIT_BYTES
+            || (has_news && when.elapsed() >= COMMIT_INTERVAL)
+            || (at != Some(self.position.at) && when.elapsed() >= CHECKPOINT_INTERVAL)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        let mut position = self.position.clone();
+        let Transaction { gtid_text, events, published, is_recut, .. } = &self.transaction;
+        if *events.max(published) > 0 {
+            // A recut transaction must be treated as such on any server.
+            let server_uuid = if *is_recut { String::new() } else { position.server_uuid.clone() };
+            position.partial = Some(Partial { gtid: gtid_text.clone(), events: *events.max(published), server_uuid });
+        }
+        let mut writes = checkpoint::catalog_changes(&mut self.catalog);
+        writes.extend(self.snapshots.checkpoint_changes());
+        writes.push(checkpoint::head(Head {
+            position,
+            clock: self.outbox.clock,
+            ddl_records: self.outbox.ddl_records,
+            next_request: self.next_request,
+            listed_for: self.config.mysql.include.to_vec(),
+            prepared: self.prepared.clone(),
+        }));
+        let started = Instant::now();
+        self.outbox.commit(writes)?;
+        // Time spent on Kafka is not MySQL's silence.
+        self.last_event += started.elapsed();
+        (self.committed, self.is_urgent) = ((started, Some(self.position.at)), false);
+        self.snapshots.pace.start_measuring();
+
+        let pending = self.catalog.unresolved.len() + self.catalog.needy.len() + self.snapshots.open_count();
+        for (gauge, value) in [
+            (&metrics::CAPTURE_SNAPSHOTS_PENDING, pending as u64),
+            (&metrics::CAPTURE_DDL_RECORDS, self.outbox.ddl_records),
+            (&metrics::CAPTURE_SOURCE_TIME, self.source_seconds),
+            (&metrics::CAPTURE_POSITION, self.position.at.offset),
+            (&metrics::CAPTURE_FILE, self.position.at.file_number),
+        ] {
+            gauge.with_label_values(ONLY).set(value as i64);
+        }
+        Ok(())
+    }
+}

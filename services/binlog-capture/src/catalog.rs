@@ -1,0 +1,245 @@
+//! What capture knows of each table at the stream's position.
+//!
+//! Every table of a database that the filter covers is tracked, also those not captured: a captured
+//! table can be created like one, renamed from one, or hang on one by a foreign key.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use lockstep_config::TableFilter;
+use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
+use lockstep_wire::{SchemaVersion, TableId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entry {
+    pub definition: Arc<TableDef>,
+    /// The definition cannot be trusted until it is read from the server.
+    pub unresolved: bool,
+    /// Rows are not published until a snapshot begins, because the DDL topic is behind.
+    pub suspended: bool,
+    pub published: Option<Published>,
+    pub need: Option<Need>,
+    /// A keyless table's snapshot has begun and not ended. Its scan cannot be resumed, only repeated.
+    pub awaits_scan: bool,
+    /// InnoDB's estimate, when the definition was read.
+    pub source_bytes: u64,
+}
+
+/// What the DDL topic last said.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Published {
+    pub id: TableId,
+    pub version: SchemaVersion,
+    pub name: TableName,
+    pub topic: String,
+    /// The version of the latest snapshot's begin.
+    pub last_snapshot: SchemaVersion,
+}
+
+/// Why a table awaits a snapshot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Need {
+    pub cause: Cause,
+    pub reason: String,
+    /// The definition as the server printed it, if that is where it came from.
+    pub statement: String,
+}
+
+/// In rising order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// Rows changed in a way that the binlog does not spell out. This can recur at any rate.
+    Unlogged,
+    Requested,
+    Ddl,
+    Unresolved,
+    Added,
+    Initial,
+}
+
+impl Cause {
+    pub fn label(self) -> &'static str {
+        ["unlogged", "requested", "ddl", "unresolved", "added", "initial"][self as usize]
+    }
+}
+
+impl Entry {
+    /// What the rows are published as, if they are.
+    pub fn streaming(&self) -> Option<&Published> {
+        self.published.as_ref().filter(|_| !self.suspended)
+    }
+
+    pub fn want(&mut self, cause: Cause, reason: &str) {
+        if self.need.as_ref().is_none_or(|need| need.cause < cause) {
+            self.need = Some(Need { cause, reason: reason.into(), statement: String::new() });
+        }
+    }
+
+    pub fn distrust(&mut self, cause: Cause, reason: &str) {
+        (self.unresolved, self.suspended) = (true, true);
+        self.want(cause, reason);
+    }
+}
+
+pub struct Catalog {
+    pub filter: TableFilter,
+    pub databases: BTreeMap<String, Charset>,
+    tables: BTreeMap<TableName, Entry>,
+    pub unresolved: BTreeSet<TableName>,
+    /// Captured tables with a known definition that await a snapshot.
+    pub needy: BTreeSet<TableName>,
+    /// Changed since the last checkpoint.
+    pub unsaved_tables: BTreeSet<TableName>,
+    pub unsaved_databases: BTreeSet<String>,
+    /// The tables that have a foreign key to each table.
+    children: HashMap<TableName, BTreeSet<TableName>>,
+    /// Grows with every change, so that what is derived from the catalog can tell that it is out of date.
+    pub generation: u64,
+}
+
+impl Catalog {
+    pub fn new(filter: TableFilter) -> Self {
+        Self {
+            filter,
+            databases: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            unresolved: BTreeSet::new(),
+            needy: BTreeSet::new(),
+            unsaved_tables: BTreeSet::new(),
+            unsaved_databases: BTreeSet::new(),
+            children: HashMap::new(),
+            generation: 0,
+        }
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<&Entry> {
+        self.tables.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&TableName, &Entry)> {
+        self.tables.iter()
+    }
+
+    pub fn names_where(&self, wanted: impl Fn(&TableName, &Entry) -> bool) -> Vec<TableName> {
+        self.iter().filter(|(name, entry)| wanted(name, entry)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn remove(&mut self, name: &TableName) -> Option<Entry> {
+        let entry = self.tables.remove(name)?;
+        for key in &entry.definition.foreign_keys {
+            self.children.get_mut(&key.parent).map(|children| children.remove(name));
+        }
+        self.unresolved.remove(name);
+        self.needy.remove(name);
+        self.touch(name);
+        Some(entry)
+    }
+
+    pub fn insert(&mut self, name: &TableName, mut entry: Entry) {
+        self.remove(name);
+        if !self.filter.captures(name) {
+            (entry.need, entry.awaits_scan) = (None, false);
+        }
+        for key in &entry.definition.foreign_keys {
+            self.children.entry(key.parent.clone()).or_default().insert(name.clone());
+        }
+        if entry.unresolved {
+            self.unresolved.insert(name.clone());
+        } else if entry.need.is_some() || entry.awaits_scan {
+            self.needy.insert(name.clone());
+        }
+        self.tables.insert(name.clone(), entry);
+        self.touch(name);
+    }
+
+    fn touch(&mut self, name: &TableName) {
+        self.unsaved_tables.insert(name.clone());
+        self.generation += 1;
+    }
+
+    pub fn edit<T>(&mut self, name: &TableName, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        let mut entry = self.remove(name)?;
+        let result = change(&mut entry);
+        self.insert(name, entry);
+        Some(result)
+    }
+
+    pub fn set_database(&mut self, name: &str, charset: Option<Charset>) {
+        if self.filter.covers(name) {
+            match charset {
+                Some(charset) => self.databases.insert(name.into(), charset),
+                None => self.databases.remove(name),
+            };
+            self.unsaved_databases.insert(name.into());
+        }
+    }
+
+    /// Schedules a snapshot, if the table is captured and none as urgent is scheduled.
+    pub fn want(&mut self, name: &TableName, cause: Cause, reason: &str) {
+        let is_news = |entry: &Entry| entry.need.as_ref().is_none_or(|need| need.cause < cause);
+        if self.get(name).is_some_and(is_news) && self.filter.captures(name) {
+            tracing::info!(table = %name, "stale until its next snapshot: {reason}");
+            self.edit(name, |entry| entry.want(cause, reason));
+        }
+    }
+
+    /// Schedules reading the definition from the server, and then a snapshot.
+    pub fn distrust(&mut self, name: &TableName, cause: Cause, reason: &str) {
+        if self.filter.covers(&name.database) {
+            let mut entry = self.remove(name).unwrap_or_default();
+            entry.distrust(cause, reason);
+            self.insert(name, entry);
+        }
+    }
+
+    /// Brings the tracked tables in line with a filter that may have changed. Doris keeps what is left out.
+    pub fn follow_filter(&mut self) {
+        for name in self.names_where(|name, entry| self.filter.captures(name) != entry.published.is_some()) {
+            let captured = self.filter.captures(&name);
+            self.edit(&name, |entry| {
+                entry.published = None;
+                // Only reading the definition also tells the table's size.
+                if captured && entry.need.is_none() {
+                    entry.distrust(Cause::Added, "the table joined the filter");
+                }
+            });
+        }
+        for name in self.names_where(|name, _| !self.filter.covers(&name.database)) {
+            self.remove(&name);
+        }
+        let uncovered = self.databases.extract_if(.., |name, _| !self.filter.covers(name));
+        self.unsaved_databases.extend(uncovered.map(|(name, _)| name));
+    }
+
+    /// The foreign keys that point at `parent`, with their tables.
+    pub fn references<'a>(&'a self, parent: &'a TableName) -> impl Iterator<Item = (&'a TableName, &'a ForeignKey)> {
+        self.children.get(parent).into_iter().flatten().flat_map(move |child| {
+            let keys = self.tables[child].definition.foreign_keys.iter();
+            keys.filter(move |key| key.parent == *parent).map(move |key| (child, key))
+        })
+    }
+
+    /// `table` and all that a change to it can cascade into.
+    pub fn cascades_from(&self, table: &TableName) -> BTreeSet<TableName> {
+        let (mut reached, mut queue) = (BTreeSet::new(), vec![table.clone()]);
+        while let Some(table) = queue.pop() {
+            if reached.insert(table.clone()) {
+                let acting = self.references(&table).filter(|(_, key)| key.acts_on_delete || key.acts_on_update);
+                queue.extend(acting.map(|(child, _)| child.clone()));
+            }
+        }
+        reached
+    }
+}
+
+impl lockstep_ddl::Schema for Catalog {
+    fn table(&self, name: &TableName) -> Option<&TableDef> {
+        self.get(name).filter(|entry| !entry.unresolved).map(|entry| &*entry.definition)
+    }
+
+    fn database_charset(&self, database: &str) -> Option<&Charset> {
+        self.databases.get(database)
+    }
+}

@@ -1,0 +1,259 @@
+//! Applies a statement's changes to the catalog, and decides what the sinks must be told.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockstep_ddl::{Change, follow_column_renames, follow_rename};
+use lockstep_table::{ColumnId, TableDef, TableName};
+use lockstep_wire::Action;
+
+use crate::catalog::{Catalog, Cause, Entry};
+use crate::outbox::Announcement;
+
+#[derive(Default)]
+pub struct Outcome {
+    pub announcements: Vec<Announcement>,
+    /// Every name whose definition or rows may have changed.
+    pub touched: Vec<TableName>,
+    /// Why no definition can be trusted any more, if so.
+    pub unclear: Option<String>,
+}
+
+/// What the statement did to the table that now has a name.
+#[derive(Default)]
+enum Effect {
+    #[default]
+    Renamed,
+    Created,
+    Altered(BTreeMap<ColumnId, String>),
+    Rewritten(String),
+    Truncated,
+}
+
+struct Edit<'a> {
+    catalog: &'a mut Catalog,
+    effects: BTreeMap<TableName, Effect>,
+    /// Published tables that no captured name holds any more, by their published names.
+    departed: BTreeMap<TableName, Entry>,
+    outcome: Outcome,
+}
+
+pub fn apply(catalog: &mut Catalog, changes: Vec<Change>) -> Outcome {
+    let mut edit = Edit { catalog, effects: BTreeMap::new(), departed: BTreeMap::new(), outcome: Outcome::default() };
+    changes.into_iter().for_each(|change| edit.apply(change));
+    edit.announce()
+}
+
+fn key_ids(definition: &TableDef) -> Vec<ColumnId> {
+    definition.key().iter().map(|column| column.id).collect()
+}
+
+impl Edit<'_> {
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::DatabaseSet { name, charset } => self.catalog.set_database(&name, Some(charset)),
+            Change::DatabaseDropped { name } => {
+                self.catalog.set_database(&name, None);
+                self.catalog
+                    .names_where(|table, _| table.database == name)
+                    .iter()
+                    .for_each(|table| self.drop_table(table));
+            }
+            Change::Created { name, definition } => {
+                // IF NOT EXISTS is logged even when the table exists, which only its definition could rule out.
+                if self.catalog.filter.covers(&name.database) && !self.catalog.unresolved.contains(&name) {
+                    self.drop_table(&name);
+                    self.catalog.insert(&name, Entry { definition: Arc::new(definition), ..Entry::default() });
+                    self.effects.insert(name.clone(), Effect::Created);
+                }
+                self.outcome.touched.push(name);
+            }
+            Change::Altered { name, definition, fills, rewrite } => self.alter(name, definition, fills, rewrite),
+            Change::Renamed { from, to } => self.rename(from, to),
+            Change::Truncated { name } => {
+                self.effects.insert(name.clone(), Effect::Truncated);
+                self.outcome.touched.push(name);
+            }
+            Change::Dropped { name } => self.drop_table(&name),
+            Change::RowsChanged { name, reason } => {
+                for table in self.catalog.cascades_from(&name) {
+                    self.catalog.want(&table, Cause::Unlogged, &reason);
+                    self.outcome.touched.push(table);
+                }
+            }
+            Change::Unknown { name, reason } => {
+                self.catalog.distrust(&name, Cause::Unresolved, &reason);
+                self.outcome.touched.push(name);
+            }
+            Change::Unclear { reason } => self.outcome.unclear = Some(reason),
+        }
+    }
+
+    fn drop_table(&mut self, name: &TableName) {
+        self.effects.remove(name);
+        self.outcome.touched.push(name.clone());
+        let entry = self.catalog.remove(name);
+        self.depart(entry);
+    }
+
+    fn depart(&mut self, entry: Option<Entry>) {
+        self.departed.extend(entry.and_then(|entry| Some((entry.published.as_ref()?.name.clone(), entry))));
+    }
+
+    fn edit_children(&mut self, parent: &TableName, change: impl Fn(&mut TableDef, &TableName)) {
+        let mut children: Vec<_> = self.catalog.references(parent).map(|(child, _)| child.clone()).collect();
+        children.dedup();
+        for child in children {
+            self.catalog.edit(&child, |entry| change(Arc::make_mut(&mut entry.definition), &child));
+        }
+    }
+
+    fn alter(&mut self, name: TableName, new: TableDef, fills: BTreeMap<ColumnId, String>, rewrite: Option<String>) {
+        self.outcome.touched.push(name.clone());
+        let new = Arc::new(new);
+        let Some(old) = self.catalog.edit(&name, |entry| std::mem::replace(&mut entry.definition, new.clone())) else {
+            return;
+        };
+        if !old.columns.iter().map(|column| &column.name).eq(new.columns.iter().map(|column| &column.name)) {
+            self.edit_children(&name, |child, _| follow_column_renames(child, &name, &old, &new));
+        }
+        // Rows are partitioned by key, and an open snapshot's ranges are in terms of it.
+        match rewrite.or_else(|| (key_ids(&old) != key_ids(&new)).then(|| "the key changed".into())) {
+            Some(reason) => drop(self.effects.insert(name, Effect::Rewritten(reason))),
+            None if old != new => drop(self.effects.insert(name, Effect::Altered(fills))),
+            None => {}
+        }
+    }
+
+    fn rename(&mut self, from: TableName, to: TableName) {
+        self.outcome.touched.extend([from.clone(), to.clone()]);
+        let effect = self.effects.remove(&from).unwrap_or_default();
+        let mut entry = self.catalog.remove(&from);
+        self.edit_children(&from, |child, name| follow_rename(child, name, &from, &to));
+        if let Some(entry) = &mut entry {
+            follow_rename(Arc::make_mut(&mut entry.definition), &from, &from, &to);
+        }
+        if !self.catalog.filter.covers(&to.database) {
+            return self.depart(entry);
+        }
+        self.drop_table(&to);
+        match entry {
+            Some(entry) => self.catalog.insert(&to, entry),
+            None => self.catalog.distrust(&to, Cause::Added, "it was renamed from a table that is not tracked"),
+        }
+        self.effects.insert(to, effect);
+    }
+
+    fn announce(mut self) -> Outcome {
+        let (captured, uncaptured): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.effects).into_iter().partition(|(name, _)| self.catalog.filter.captures(name));
+        for (name, _) in uncaptured {
+            let leave = |entry: &mut Entry| Entry { published: entry.published.take(), ..entry.clone() };
+            let entry = self.catalog.edit(&name, leave);
+            self.depart(entry);
+        }
+        for (name, effect) in captured {
+            let Some(mut entry) = self.catalog.remove(&name) else { continue };
+            let is_newcomer = entry.published.is_none() && !matches!(effect, Effect::Created | Effect::Truncated);
+            if is_newcomer {
+                // As in an online schema change: Doris keeps the name's old rows readable until the new ones are in.
+                entry.published = self.departed.remove(&name).and_then(|departed| departed.published);
+                entry.suspended = true;
+                entry.want(Cause::Added, "the table took a captured name");
+            }
+            if let Some(action) = action(&mut entry, &name, effect) {
+                let (before, definition) = (entry.published.clone(), entry.definition.clone());
+                self.outcome.announcements.push(Announcement { name: name.clone(), before, definition, action });
+            }
+            self.catalog.insert(&name, entry);
+        }
+        for (name, Entry { published: before, definition, .. }) in self.departed {
+            self.outcome.announcements.push(Announcement { name, before, definition, action: Action::Drop });
+        }
+        self.outcome
+    }
+}
+
+fn action(entry: &mut Entry, name: &TableName, effect: Effect) -> Option<Action> {
+    if entry.suspended || entry.published.is_none() && !matches!(effect, Effect::Created) {
+        // The coming snapshot tells the rest, but another table may need the old name before then.
+        let renamed = entry.published.as_ref().is_some_and(|published| published.name != *name);
+        return renamed.then(|| Action::Alter { fills: BTreeMap::new() });
+    }
+    Some(match effect {
+        Effect::Created => Action::Create,
+        Effect::Renamed => Action::Alter { fills: BTreeMap::new() },
+        Effect::Altered(fills) => Action::Alter { fills },
+        Effect::Truncated => Action::Truncate,
+        Effect::Rewritten(reason) => {
+            tracing::info!(table = %name, "the ALTER needs a snapshot: {reason}");
+            Action::SnapshotBegin { cause: Cause::Ddl.label().into(), source_bytes: entry.source_bytes }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstep_config::TableFilter;
+    use lockstep_ddl::{Session, Statement};
+    use lockstep_table::Charset;
+    use lockstep_wire::{SchemaVersion, TableId};
+
+    use super::*;
+    use crate::catalog::Published;
+
+    /// Runs the statements, and describes what the last one announces.
+    fn last_announcements(statements: &[&str]) -> (Vec<String>, Catalog) {
+        let mut catalog = Catalog::new(TableFilter::new(&["d.*".into()], &["d._*".into()], false).unwrap());
+        catalog.set_database("d", Some(Charset::default()));
+        let session = Session { database: Some("d".into()), ..Session::default() };
+        let mut told = Vec::new();
+        for sql in statements {
+            let Statement::Changes(changes) = lockstep_ddl::interpret(sql, &session, &catalog) else { panic!("{sql}") };
+            told.clear();
+            for Announcement { name, before, action, .. } in apply(&mut catalog, changes).announcements {
+                let was = before.map_or("-".into(), |before| before.name.table);
+                told.push(format!("{was} {} {}", name.table, format!("{action:?}").split(' ').next().unwrap()));
+                let version = SchemaVersion(1);
+                let published = Published {
+                    id: TableId(1),
+                    version,
+                    name: name.clone(),
+                    topic: String::new(),
+                    last_snapshot: version,
+                };
+                catalog.edit(&name, |entry| entry.published = Some(published));
+            }
+        }
+        (told, catalog)
+    }
+
+    const A: &str = "CREATE TABLE a (id INT PRIMARY KEY, v INT)";
+
+    #[test]
+    fn a_swap_is_two_renames() {
+        let (told, _) = last_announcements(&[A, "CREATE TABLE b LIKE a", "RENAME TABLE a TO _x, b TO a, _x TO b"]);
+        assert_eq!(told, ["b a Alter", "a b Alter"]);
+    }
+
+    #[test]
+    fn an_online_schema_change_keeps_the_doris_table_until_its_snapshot() {
+        let (told, catalog) = last_announcements(&[A, "CREATE TABLE _new LIKE a", "RENAME TABLE a TO _old, _new TO a"]);
+        assert_eq!(told, [""; 0]);
+        let name = TableName::new("d", "a");
+        assert!(catalog.needy.contains(&name) && catalog.get(&name).unwrap().published.is_some());
+    }
+
+    #[test]
+    fn leaving_the_filter_by_rename_is_a_drop() {
+        assert_eq!(last_announcements(&[A, "RENAME TABLE a TO _old"]).0, ["a a Drop"]);
+    }
+
+    #[test]
+    fn only_changed_rows_or_keys_need_a_snapshot() {
+        assert_eq!(last_announcements(&[A, "ALTER TABLE a MODIFY v BIGINT"]).0, ["a a Alter"]);
+        assert_eq!(last_announcements(&[A, "ALTER TABLE a MODIFY v TINYINT"]).0, ["a a SnapshotBegin"]);
+        assert_eq!(last_announcements(&[A, "ALTER TABLE a DROP PRIMARY KEY"]).0, ["a a SnapshotBegin"]);
+        assert_eq!(last_announcements(&[A, "ALTER TABLE a ENGINE=InnoDB"]).0, [""; 0]);
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads definitions from the server, for tables that the binlog could not explain.
+//!
+//! A definition read between two binlog positions is the one in force at the second, unless a
+//! statement named the table in between. So it is used once the stream has passed the second
+//! position and has seen no such statement since the first.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use lockstep_table::{TableDef, TableName};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Row};
+use tokio::task::JoinSet;
+
+use crate::catalog::Catalog;
+use crate::position::FilePosition;
+use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
+
+const TABLES_PER_READING: usize = 250;
+const RETRY: Duration = Duration::from_secs(3);
+const UNKNOWN_DATABASE: u16 = 1049;
+const NO_SUCH_TABLE: u16 = 1146;
+
+pub enum Found {
+    Table { definition: TableDef, statement: String, source_bytes: u64 },
+    Nothing,
+    Busy,
+    Unreadable(String),
+}
+
+struct Reading {
+    before: FilePosition,
+    after: FilePosition,
+    tables: Vec<(TableName, Found)>,
+}
+
+#[derive(Default)]
+pub struct Resolver {
+    running: JoinSet<Result<Reading>>,
+    read: Option<Reading>,
+    /// Where the latest statement on each table ended, since the reading began.
+    touched: HashMap<TableName, FilePosition>,
+    resting: HashMap<TableName, Instant>,
+}
+
+impl Resolver {
+    pub fn start(&mut self, catalog: &Catalog, server: &Server) {
+        if !self.running.is_empty() || self.read.is_some() {
+            return;
+        }
+        self.touched.clear();
+        self.resting.retain(|_, since| since.elapsed() < RETRY);
+        let ready = catalog.unresolved.iter().filter(|name| !self.resting.contains_key(name));
+        let names: Vec<_> = ready.take(TABLES_PER_READING).cloned().collect();
+        if !names.is_empty() {
+            self.running.spawn(read(server.clone(), names));
+        }
+    }
+
+    /// Safe to cancel. Never returns while nothing is being read.
+    pub async fn progress(&mut self) -> Result<()> {
+        let Some(ended) = self.running.join_next().await else { return std::future::pending().await };
+        self.read = Some(ended?.context("cannot read table definitions")?);
+        Ok(())
+    }
+
+    pub fn note_statement(&mut self, name: &TableName, end: FilePosition) {
+        self.touched.insert(name.clone(), end);
+    }
+
+    pub fn forget_reading(&mut self) {
+        *self = Self::default();
+    }
+
+    /// What holds at the stream's position, once it has come far enough.
+    pub fn take_valid(&mut self, stream: FilePosition) -> Vec<(TableName, Found)> {
+        let Some(Reading { before, mut tables, .. }) = self.read.take_if(|reading| reading.after <= stream) else {
+            return Vec::new();
+        };
+        tables.retain(|(name, _)| self.touched.get(name).is_none_or(|&end| end <= before));
+        let failed = tables.iter().filter(|(_, found)| matches!(found, Found::Busy | Found::Unreadable(_)));
+        self.resting.extend(failed.map(|(name, _)| (name.clone(), Instant::now())));
+        tables
+    }
+}
+
+async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
+    // DDL holds its table's lock until it commits, so whatever is logged before this shows in the read.
+    let before = binlog_end(&mut server.control().await?).await?;
+    let mut tables = Vec::new();
+    for name in names {
+        let found = match read_table(&mut server.control().await?, &name, server.facts.lower_case_names).await {
+            Ok(found) => found,
+            Err(error) => match error_code(&error) {
+                Some(UNKNOWN_DATABASE | NO_SUCH_TABLE) => Found::Nothing,
+                Some(LOCK_WAIT_TIMEOUT) => Found::Busy,
+                Some(_) => Found::Unreadable(format!(
+                    "cannot read its definition ({error}); grant SELECT on it, or exclude it"
+                )),
+                None => return Err(error),
+            },
+        };
+        tables.push((name, found));
+    }
+    Ok(Reading { before, after: binlog_end(&mut server.control().await?).await?, tables })
+}
+
+async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: bool) -> Result<Found> {
+    let row: Row =
+        connection.query_first(format!("SHOW CREATE TABLE {}", name.quoted())).await?.context("no definition")?;
+    if row.columns_ref()[0].name_str() == "View" {
+        return Ok(Found::Nothing);
+    }
+    let statement = String::from_utf8_lossy(&row.get::<Vec<u8>, _>(1).unwrap_or_default()).into_owned();
+    let definition = match lockstep_ddl::definition(&statement, name, lower_case_names) {
+        Ok(definition) => definition,
+        Err(error) => {
+            return Ok(Found::Unreadable(format!("cannot parse its definition ({error}); exclude it, and report this")));
+        }
+    };
+    let size =
+        "SELECT COALESCE(data_length, 0) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
+    let source_bytes = connection.exec_first(size, (&name.database, &name.table)).await?.unwrap_or(0);
+    Ok(Found::Table { definition, statement, source_bytes })
+}

@@ -1,0 +1,204 @@
+//! Connections to MySQL, and the questions that capture asks it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockstep_config::Config;
+use lockstep_table::{Charset, TableName};
+use mysql_async::prelude::Queryable;
+use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
+
+use crate::gtid::GtidSet;
+use crate::position::{FilePosition, Position, Visible};
+use crate::preflight::{self, Facts};
+
+pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+pub const HEARTBEAT: Duration = Duration::from_millis(500);
+const GRANTS: &str = "grant SELECT, REPLICATION SLAVE, REPLICATION CLIENT and, without GTIDs, PROCESS to mysql.user";
+
+#[derive(Clone)]
+pub struct Server {
+    pub facts: Facts,
+    /// One connection, for definitions and other short questions.
+    control: Pool,
+    readers: Pool,
+    options: OptsBuilder,
+}
+
+/// MySQL's number for the error, if the server gave one.
+pub fn error_code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref() {
+        Some(mysql_async::Error::Server(error)) => Some(error.code),
+        _ => None,
+    }
+}
+
+impl Server {
+    pub async fn connect(config: &Config) -> Result<Self> {
+        let mysql = &config.mysql;
+        let options = OptsBuilder::default()
+            .ip_or_hostname(&mysql.address.host)
+            .tcp_port(mysql.address.port)
+            .user(Some(&mysql.user))
+            .pass(Some(mysql.secret()?.expose()))
+            .prefer_socket(false)
+            .tcp_keepalive(Some(Duration::from_secs(30)))
+            // An UPDATE's event can exceed the server's own limit.
+            .max_allowed_packet(Some(1 << 30));
+        let pool = |size, session: &[&str]| {
+            let limits = PoolConstraints::new(0, size).expect("the minimum is 0");
+            let pooling = PoolOpts::new().with_constraints(limits).with_reset_connection(false);
+            let pooling = pooling
+                .with_inactive_connection_ttl(Duration::from_secs(10))
+                .with_ttl_check_interval(Duration::from_secs(5));
+            let common = ["SET NAMES utf8mb4", "SET sql_mode = '', sql_quote_show_create = 1, autocommit = 1"];
+            Pool::new(options.clone().pool_opts(pooling).stmt_cache_size(0).init([&common, session].concat()))
+        };
+        let control = pool(1, &["SET lock_wait_timeout = 1"]);
+        let readers = pool(
+            config.snapshot.connections.get(),
+            &[
+                lockstep_rows::SNAPSHOT_SESSION,
+                "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+                "SET net_write_timeout = 86400, max_execution_time = 0, sql_select_limit = 18446744073709551615",
+            ],
+        );
+        let address = &mysql.address;
+        let mut connection = match tokio::time::timeout(CONNECT_LIMIT, control.get_conn()).await {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(mysql_async::Error::Server(error))) => {
+                bail!("MySQL at {address} refused the login ({}); check mysql.user and mysql.password", error.message)
+            }
+            Ok(Err(error)) => bail!("cannot reach MySQL at {address} ({error}); check mysql.address"),
+            Err(_) => bail!("MySQL at {address} does not answer; check mysql.address"),
+        };
+        let facts = preflight::check(&connection.query(preflight::VARIABLES).await?.into_iter().collect())?;
+        if !facts.uses_gtids {
+            let needs_process = "SELECT 1 FROM information_schema.innodb_trx LIMIT 1";
+            connection.query_drop(needs_process).await.context(GRANTS)?;
+        }
+        Ok(Self { facts, control, readers, options })
+    }
+
+    pub async fn control(&self) -> Result<Conn> {
+        self.same_server(self.control.get_conn().await?).await
+    }
+
+    pub async fn reader(&self) -> Result<Conn> {
+        self.same_server(self.readers.get_conn().await?).await
+    }
+
+    /// Positions and rows from another server behind the same address would not fit the stream.
+    async fn same_server(&self, mut connection: Conn) -> Result<Conn> {
+        let uuid: Option<String> = connection.query_first("SELECT @@server_uuid").await?;
+        ensure!(uuid.as_ref() == Some(&self.facts.server_uuid), "mysql.address now leads to another server");
+        Ok(connection)
+    }
+
+    /// A place from which the binlog has everything that reads do not see yet.
+    pub async fn present(&self) -> Result<Position> {
+        let mut connection = self.control().await?;
+        let (file, at) = binlog_status(&mut connection).await?;
+        let gtids = match self.visible(&mut connection).await? {
+            Visible::Gtids(gtids) => Some(gtids),
+            Visible::UpTo(_) => None,
+        };
+        Ok(Position { server_uuid: self.facts.server_uuid.clone(), file, at, gtids, partial: None })
+    }
+
+    /// The binlog has a transaction before other connections can see it.
+    pub async fn visible(&self, connection: &mut Conn) -> Result<Visible> {
+        if self.facts.uses_gtids {
+            let executed: Option<String> = connection.query_first("SELECT @@GLOBAL.gtid_executed").await?;
+            return Ok(Visible::Gtids(executed.unwrap_or_default().parse()?));
+        }
+        const COMMITTING: &str = "SELECT id FROM information_schema.processlist WHERE state IN ('waiting for handler \
+            commit', 'query end') OR state LIKE 'Waiting for semi-sync ACK%' OR info LIKE 'commit%' OR info LIKE 'xa commit%'";
+        let end = binlog_end(connection).await?;
+        let mut committing: BTreeSet<u64> = connection.query(COMMITTING).await?.into_iter().collect();
+        while !committing.is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            committing = &committing & &connection.query(COMMITTING).await?.into_iter().collect();
+        }
+        Ok(Visible::UpTo(end))
+    }
+
+    /// Waits until reads see all that the stream has: `seen`, or without GTIDs the binlog as it is now.
+    pub async fn catch_up(&self, connection: &mut Conn, seen: Option<&GtidSet>) -> Result<Visible> {
+        loop {
+            match (self.visible(connection).await?, seen) {
+                (Visible::Gtids(executed), Some(seen)) if !seen.is_within(&executed) => {}
+                (visible, _) => return Ok(visible),
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+
+    pub async fn collations(&self) -> Result<HashMap<u16, Charset>> {
+        let sql = "SELECT id, character_set_name FROM information_schema.collations";
+        let rows: Vec<(u16, String)> = self.control().await?.query(sql).await?;
+        Ok(rows.into_iter().map(|(id, name)| (id, charset(name))).collect())
+    }
+
+    pub async fn databases(&self) -> Result<Vec<(String, Charset)>> {
+        let sql = "SELECT schema_name, default_character_set_name FROM information_schema.schemata";
+        let rows: Vec<(String, String)> = self.control().await?.query(sql).await?;
+        Ok(rows.into_iter().map(|(name, default)| (self.fold(name), charset(default))).collect())
+    }
+
+    pub async fn tables(&self) -> Result<Vec<TableName>> {
+        let sql = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE'";
+        let rows: Vec<(String, String)> = self.control().await?.query(sql).await?;
+        Ok(rows.into_iter().map(|(database, table)| TableName::new(self.fold(database), self.fold(table))).collect())
+    }
+
+    pub fn fold(&self, name: String) -> String {
+        if self.facts.lower_case_names { name.to_lowercase() } else { name }
+    }
+
+    pub async fn stream(&self, position: &Position, replica_id: u32) -> Result<BinlogStream> {
+        let mut connection = self.same_server(Conn::new(self.options.clone()).await?).await?;
+        // The long timeout lets the server wait while Kafka is slow.
+        let session = format!("SET @master_heartbeat_period = {}, net_write_timeout = 600", HEARTBEAT.as_nanos());
+        connection.query_drop(session).await?;
+        let request = BinlogStreamRequest::new(replica_id);
+        let request = match &position.gtids {
+            Some(gtids) => request.with_gtid().with_gtid_set(gtids.sids()?),
+            None => request.with_filename(position.file.as_bytes()).with_pos(position.at.offset),
+        };
+        connection.get_binlog_stream(request).await.with_context(|| format!("cannot read the binlog; {GRANTS}"))
+    }
+
+    /// Whether the server no longer has the binlog that follows `position`.
+    pub async fn has_purged(&self, position: &Position) -> Result<bool> {
+        let mut connection = self.control().await?;
+        if let Some(gtids) = &position.gtids {
+            let purged: Option<String> = connection.query_first("SELECT @@GLOBAL.gtid_purged").await?;
+            return Ok(!purged.unwrap_or_default().parse::<GtidSet>()?.is_within(gtids));
+        }
+        let files: Vec<Row> = connection.query("SHOW BINARY LOGS").await?;
+        Ok(!files.iter().any(|file| file.get::<String, _>(0).as_ref() == Some(&position.file)))
+    }
+}
+
+fn charset(name: String) -> Charset {
+    Charset(if name == "utf8" { "utf8mb3".into() } else { name })
+}
+
+async fn binlog_status(connection: &mut Conn) -> Result<(String, FilePosition)> {
+    let sql = if connection.server_version() >= (8, 2, 0) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+    let row: Option<Row> =
+        connection.query_first(sql).await.with_context(|| format!("cannot find the binlog's end; {GRANTS}"))?;
+    let (file, offset): (String, u64) = row
+        .and_then(|row| row.get(0).zip(row.get(1)))
+        .ok_or_else(|| anyhow!("MySQL has no binlog; start it with --log-bin"))?;
+    let position = FilePosition::new(&file, offset);
+    Ok((file, position))
+}
+
+/// Nothing that a read has seen comes after it.
+pub async fn binlog_end(connection: &mut Conn) -> Result<FilePosition> {
+    Ok(binlog_status(connection).await?.1)
+}

@@ -1,0 +1,215 @@
+//! Begins and ends snapshots, and orders their reads.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use lockstep_table::TableName;
+use lockstep_wire::{Action, TableId};
+
+use super::open::Task;
+use super::read::Reader;
+use super::{Ended, Scan, Subject};
+use crate::capture::Capture;
+use crate::catalog::{Cause, Entry, Need};
+use crate::outbox::Announcement;
+use crate::position::FilePosition;
+use crate::server::binlog_end;
+
+/// Each costs Kafka a topic and the stream a pause.
+const BEGINS_AT_ONCE: usize = 100;
+/// The least time between snapshots for recurring causes.
+const COALESCE: Duration = Duration::from_secs(1);
+
+impl Capture<'_> {
+    pub async fn drive_snapshots(&mut self) -> Result<()> {
+        self.snapshots.pace.finish_measuring()?;
+        if self.outbox.uncommitted_bytes == 0 {
+            self.snapshots.pace.start_measuring();
+        }
+        self.take_snapshot_results().await?;
+        self.begin_needed().await?;
+        while self.has_free_reader() && self.order_read().await? {}
+        Ok(())
+    }
+
+    /// Chunks that wait for the stream count too, which bounds their memory.
+    fn has_free_reader(&self) -> bool {
+        let (running, connections) = (self.snapshots.jobs.len(), self.config.snapshot.connections.get());
+        running < connections && running + self.snapshots.ended.len() <= connections
+    }
+
+    fn may_begin(&self, name: &TableName, entry: &Entry) -> bool {
+        let snapshots = &self.snapshots;
+        if snapshots.scans.contains_key(name)
+            || snapshots.resting.get(name).is_some_and(|&until| Instant::now() < until)
+        {
+            return false;
+        }
+        match (&entry.need, entry.streaming()) {
+            // A begin discards what the sinks have not loaded, so a steady stream of them would never show.
+            (Some(need), Some(published)) if need.cause == Cause::Unlogged => {
+                Instant::now() >= snapshots.next_recurring_at
+                    && !snapshots.is_open(published.id)
+                    && snapshots.pace.is_loaded(&published.topic)
+            }
+            _ => true,
+        }
+    }
+
+    async fn begin_needed(&mut self) -> Result<()> {
+        let ready = self.catalog.needy.iter().filter_map(|name| Some((name, self.catalog.get(name)?)));
+        let ready = ready.filter(|(name, entry)| self.may_begin(name, entry));
+        let (mut keyless, mut keyed) = (Vec::new(), Vec::new());
+        for (name, entry) in ready {
+            let list = if entry.definition.key().is_empty() { &mut keyless } else { &mut keyed };
+            if list.len() < BEGINS_AT_ONCE {
+                list.push(name.clone());
+            }
+        }
+        for name in keyless {
+            // A scan can take long, so it leaves the other readers to the chunks.
+            if self.has_free_reader() && (self.snapshots.scans.is_empty() || self.snapshots.open.is_empty()) {
+                self.order_scan(name).await?;
+            }
+        }
+        self.begin_snapshots(keyed).await
+    }
+
+    pub(super) async fn begin_snapshots(&mut self, names: Vec<TableName>) -> Result<()> {
+        let mut begins = Vec::new();
+        for name in names {
+            let Some(Entry { need, source_bytes, .. }) = self.catalog.get(&name).cloned() else { continue };
+            let rescan = || Need {
+                cause: Cause::Ddl,
+                reason: "a table without a key is scanned whole".into(),
+                statement: String::new(),
+            };
+            let need = need.unwrap_or_else(rescan);
+            tracing::info!(table = %name, "snapshot begins: {}", need.reason);
+            if need.cause == Cause::Unlogged {
+                self.snapshots.recurring.insert(name.clone());
+                self.snapshots.next_recurring_at = Instant::now() + COALESCE;
+            }
+            begins.push((
+                name,
+                Action::SnapshotBegin { cause: need.cause.label().into(), source_bytes },
+                need.statement,
+            ));
+        }
+        self.announce_each(begins).await
+    }
+
+    /// Publishes steps that no statement of the binlog caused, each in its own record.
+    pub async fn announce_each(&mut self, steps: Vec<(TableName, Action, String)>) -> Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        if self.outbox.uncommitted_bytes > 0 {
+            self.commit()?;
+        }
+        let announce = |(name, action, statement): (TableName, _, _)| {
+            let Entry { published: before, definition, .. } = self.catalog.get(&name)?.clone();
+            Some((Announcement { name, before, definition, action }, statement))
+        };
+        let (announcements, statements): (Vec<_>, Vec<String>) = steps.into_iter().filter_map(announce).unzip();
+        for (change, statement) in self.announce(announcements).await?.into_iter().zip(statements) {
+            self.send_ddl(vec![change], None, &statement)?;
+        }
+        Ok(())
+    }
+
+    async fn reader(&mut self, name: &TableName) -> Result<Option<Reader>> {
+        let Some(definition) = self.catalog.get(name).map(|entry| entry.definition.clone()) else { return Ok(None) };
+        let mut seen = self.position.gtids.clone();
+        seen.iter_mut().zip(&self.transaction.gtid).for_each(|(seen, current)| seen.add(current));
+        match self.codecs.get(name, &definition).await? {
+            Ok(codec) => Ok(Some(Reader { server: self.server.clone(), name: name.clone(), definition, codec, seen })),
+            Err(error) => {
+                self.show_parked(name, error.to_string());
+                Ok(None)
+            }
+        }
+    }
+
+    fn most_rows(&self) -> usize {
+        self.snapshots.pace.most_rows_at_once().min(self.config.snapshot.chunk_rows.get() as usize)
+    }
+
+    async fn order_scan(&mut self, name: TableName) -> Result<()> {
+        let Some(reader) = self.reader(&name).await? else {
+            self.snapshots.resting.insert(name, Instant::now() + super::results::REST);
+            return Ok(());
+        };
+        let rows = self.most_rows();
+        let snapshots = &mut self.snapshots;
+        snapshots.newest_job += 1;
+        let (job, steps) = (snapshots.newest_job, snapshots.scan_steps.0.clone());
+        let task = snapshots.jobs.spawn(async move {
+            let started = Instant::now();
+            let result = reader.scan(job, rows, &steps).await.map(|()| (None, FilePosition::default()));
+            ended(&reader, job, Subject::Keyless(reader.name.clone()), started, result).await
+        });
+        snapshots.scans.insert(name, Scan { job, task, last_change: None, step: None, started: Instant::now() });
+        Ok(())
+    }
+
+    fn next_to_read(&self) -> Option<(TableId, TableName)> {
+        let snapshots = &self.snapshots;
+        let mut ready = snapshots
+            .queue
+            .iter()
+            .map(|(_, table)| (*table, &snapshots.open[table]))
+            .filter(|(_, open)| open.has_work());
+        let has_room = |name| {
+            self.catalog.get(name).and_then(Entry::streaming).is_some_and(|table| snapshots.pace.has_room(&table.topic))
+        };
+        ready.find(|(_, open)| has_room(&open.name)).map(|(table, open)| (table, open.name.clone()))
+    }
+
+    /// Returns whether there was one to order.
+    async fn order_read(&mut self) -> Result<bool> {
+        let Some((table, name)) = self.snapshots.pace.allows_rows().then(|| self.next_to_read()).flatten() else {
+            return Ok(false);
+        };
+        let (reader, most_rows) = (self.reader(&name).await?, self.most_rows());
+        let snapshots = &mut self.snapshots;
+        let open = snapshots.open.get_mut(&table).expect("queued tables are open");
+        snapshots.newest_job += 1;
+        let job = snapshots.newest_job;
+        let Some((task, reader)) = reader.and_then(|reader| Some((open.take_task(job)?, reader))) else {
+            open.resting_until = Some(Instant::now() + super::results::REST);
+            return Ok(true);
+        };
+        let rows = most_rows.min(open.rows_that_fit());
+        let rows_counted = if matches!(task, Task::Read(_)) { rows } else { 0 };
+        snapshots.pace.count_rows(rows_counted as isize);
+        snapshots.jobs.spawn(async move {
+            let started = Instant::now();
+            let result = match task {
+                Task::Probe(range) => reader.probe(&range, rows).await.map(|answer| (answer, FilePosition::default())),
+                Task::Read(range) => reader.chunk(&range).await,
+            };
+            let result = result.map(|(answer, end)| (Some(answer), end));
+            ended(&reader, job, Subject::Keyed { table, rows_counted }, started, result).await
+        });
+        Ok(true)
+    }
+}
+
+/// A failure also waits for the stream, because DDL that the stream has yet to see may explain it.
+async fn ended(
+    reader: &Reader,
+    job: u64,
+    subject: Subject,
+    started: Instant,
+    result: Result<(Option<super::Answer>, FilePosition)>,
+) -> Ended {
+    let took = started.elapsed();
+    let (answer, end) = match result {
+        Ok((answer, end)) => (Ok(answer), end),
+        Err(error) => {
+            (Err(error), async { binlog_end(&mut reader.server.control().await?).await }.await.unwrap_or_default())
+        }
+    };
+    Ended { job, subject, end, took, answer }
+}

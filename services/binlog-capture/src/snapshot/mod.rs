@@ -1,0 +1,174 @@
+//! Snapshots, taken while the binlog keeps streaming.
+//!
+//! Invariant: each key's records are in true order. A chunk is read only after the server shows all
+//! that the stream has seen, and published only after the stream has passed all that the chunk shows,
+//! less the keys that the stream published meanwhile. DDL in between gives the chunk up.
+//!
+//! A table without a key has no such keys to leave out. It is scanned in one transaction, which must
+//! open at an instant around which the stream saw the table quiet.
+
+mod drive;
+mod open;
+mod pace;
+mod ranges;
+mod read;
+mod results;
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use lockstep_table::TableName;
+use lockstep_wire::{Action, TableChange, TableId};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+
+use self::open::Open;
+pub use self::pace::Pace;
+pub use self::ranges::Progress;
+use self::read::{Answer, ScanStep, ScanSteps};
+use crate::checkpoint::{self, Write};
+use crate::position::{FilePosition, Mark};
+
+/// A job that has ended. It counts once the stream has reached `end`.
+struct Ended {
+    job: u64,
+    subject: Subject,
+    end: FilePosition,
+    took: Duration,
+    answer: Result<Option<Answer>>,
+}
+
+enum Subject {
+    Keyed { table: TableId, rows_counted: usize },
+    Keyless(TableName),
+}
+
+struct Scan {
+    job: u64,
+    task: AbortHandle,
+    /// The latest transaction that changed the table.
+    last_change: Option<Mark>,
+    step: Option<(ScanStep, oneshot::Sender<()>)>,
+    started: Instant,
+}
+
+pub struct Snapshots {
+    pub pace: Pace,
+    open: HashMap<TableId, Open>,
+    /// Small tables first, so that a large one does not keep them waiting.
+    queue: BTreeSet<(u64, TableId)>,
+    scans: HashMap<TableName, Scan>,
+    /// Keyless tables whose scan failed, and when to try again.
+    resting: HashMap<TableName, Instant>,
+    jobs: JoinSet<Ended>,
+    ended: Vec<Ended>,
+    newest_job: u64,
+    scan_steps: (ScanSteps, mpsc::UnboundedReceiver<(u64, ScanStep, oneshot::Sender<()>)>),
+    /// Tables in a snapshot for a cause that can recur, which share a budget of source time.
+    recurring: BTreeSet<TableName>,
+    next_recurring_at: Instant,
+    unsaved: BTreeSet<TableId>,
+}
+
+impl Snapshots {
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            open: HashMap::new(),
+            queue: BTreeSet::new(),
+            scans: HashMap::new(),
+            resting: HashMap::new(),
+            jobs: JoinSet::new(),
+            ended: Vec::new(),
+            newest_job: 0,
+            scan_steps: mpsc::unbounded_channel(),
+            recurring: BTreeSet::new(),
+            next_recurring_at: Instant::now(),
+            unsaved: BTreeSet::new(),
+        }
+    }
+
+    pub fn open(&mut self, table: TableId, name: TableName, source_bytes: u64, progress: Option<Progress>) {
+        self.close(table);
+        self.queue.insert((source_bytes, table));
+        self.open.insert(table, Open::new(name, source_bytes, progress));
+    }
+
+    pub fn close(&mut self, table: TableId) {
+        if let Some(open) = self.open.remove(&table) {
+            self.queue.remove(&(open.source_bytes, table));
+        }
+        self.unsaved.insert(table);
+    }
+
+    pub fn is_open(&self, table: TableId) -> bool {
+        self.open.contains_key(&table)
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Follows a record on its way to the DDL topic.
+    pub fn note_change(&mut self, change: &TableChange) {
+        match (&change.action, self.open.get_mut(&change.table)) {
+            (Action::SnapshotBegin { source_bytes, .. }, _) if !change.definition.key().is_empty() => {
+                self.open(change.table, change.name.clone(), *source_bytes, None);
+            }
+            (Action::Alter { .. } | Action::Truncate, Some(open)) => {
+                open.name = change.name.clone();
+                open.interrupt();
+            }
+            (_, Some(_)) => self.close(change.table),
+            (_, None) => {}
+        }
+    }
+
+    pub fn note_statement(&mut self, name: &TableName) {
+        if let Some(scan) = self.scans.remove(name) {
+            scan.task.abort();
+        }
+    }
+
+    pub fn note_event(&mut self, name: &TableName, mark: impl FnOnce() -> Mark) {
+        if !self.scans.is_empty()
+            && let Some(scan) = self.scans.get_mut(name)
+        {
+            scan.last_change = Some(mark());
+        }
+    }
+
+    pub fn note_key(&mut self, table: TableId, key: &[u8]) {
+        if !self.open.is_empty()
+            && let Some(open) = self.open.get_mut(&table)
+        {
+            open.record(key, self.newest_job);
+        }
+    }
+
+    /// Safe to cancel. Returns when a job has something to say.
+    pub async fn progress(&mut self) -> Result<()> {
+        tokio::select! {
+            Some(ended) = self.jobs.join_next() => match ended {
+                Err(error) if error.is_cancelled() => {}
+                ended => self.ended.push(ended?),
+            },
+            Some((job, step, answer)) = self.scan_steps.1.recv() => {
+                if let Some(scan) = self.scans.values_mut().find(|scan| scan.job == job) {
+                    scan.step = Some((step, answer));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    pub fn checkpoint_changes(&mut self) -> Vec<Write> {
+        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
+        unsaved.map(|table| checkpoint::snapshot(table, self.open.get(&table).map(Open::progress))).collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! How fast snapshots may go: the row limit, and the sinks' backlog.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use lockstep_kafka::{Cluster, Offsets};
+use tokio::task::JoinSet;
+
+const MEASURE_EVERY: Duration = Duration::from_millis(100);
+const TYPICAL_ROW_BYTES: usize = 512;
+const LIST_SINKS_EVERY: Duration = Duration::from_secs(3);
+
+/// The snapshot rows on a topic that some sink has yet to load.
+#[derive(Default)]
+struct Debt {
+    partitions: usize,
+    bytes: usize,
+    row_bytes: usize,
+    /// Published since the latest measurement began.
+    unmeasured: usize,
+    /// Whether the running measurement is the first to see some of the rows.
+    grew: bool,
+    /// The topic's end after its latest snapshot rows.
+    marks: Vec<i64>,
+}
+
+#[derive(Default)]
+struct Sinks {
+    groups: HashMap<String, Offsets>,
+    listed: Option<Instant>,
+}
+
+/// For each topic, each partition's end and the lowest offset that a sink has committed.
+type Measurement = Vec<(String, Vec<(i64, i64)>)>;
+
+pub struct Pace {
+    cluster: Arc<Cluster>,
+    max_backlog: usize,
+    rows_per_second: Option<u32>,
+    next_rows_at: Instant,
+    debts: HashMap<String, Debt>,
+    total_debt: usize,
+    sinks: Option<Sinks>,
+    measuring: JoinSet<(Sinks, Result<Measurement>)>,
+    measured: Instant,
+}
+
+impl Pace {
+    pub fn new(cluster: Arc<Cluster>, config: &lockstep_config::Snapshot) -> Self {
+        Self {
+            cluster,
+            max_backlog: config.max_backlog.bytes(),
+            rows_per_second: config.max_rows_per_second.map(Into::into),
+            next_rows_at: Instant::now(),
+            debts: HashMap::new(),
+            total_debt: 0,
+            sinks: Some(Sinks::default()),
+            measuring: JoinSet::new(),
+            measured: Instant::now(),
+        }
+    }
+
+    /// Keeps a limited rate smooth.
+    pub fn most_rows_at_once(&self) -> usize {
+        self.rows_per_second.map_or(usize::MAX, |rate| rate.div_ceil(4) as usize)
+    }
+
+    pub fn allows_rows(&self) -> bool {
+        self.rows_per_second.is_none() || Instant::now() >= self.next_rows_at
+    }
+
+    /// A negative number gives back rows that were counted but not read.
+    pub fn count_rows(&mut self, rows: isize) {
+        let Some(rate) = self.rows_per_second else { return };
+        let time = Duration::from_secs_f64(rows.unsigned_abs() as f64 / f64::from(rate));
+        // The slack keeps the loop's own delays from lowering the rate.
+        let from = self.next_rows_at.max(Instant::now() - Duration::from_millis(25));
+        self.next_rows_at = if rows < 0 { from - time } else { from + time };
+    }
+
+    /// A table with nothing outstanding may always go on, so that a stuck table holds up only itself.
+    pub fn has_room(&self, topic: &str) -> bool {
+        self.total_debt < self.max_backlog || self.is_loaded(topic)
+    }
+
+    pub fn is_loaded(&self, topic: &str) -> bool {
+        !self.debts.contains_key(topic)
+    }
+
+    pub fn note_published(&mut self, topic: &str, partitions: usize, rows: usize, bytes: usize) {
+        let Some(row_bytes) = bytes.checked_div(rows) else { return };
+        let debt = self.debts.entry(topic.into()).or_default();
+        (debt.partitions, debt.row_bytes) = (partitions, row_bytes);
+        debt.bytes += bytes;
+        debt.unmeasured += bytes;
+        self.total_debt += bytes;
+    }
+
+    /// After a restart, the topic counts as full until it is measured.
+    pub fn assume_backlog(&mut self, topic: &str, partitions: usize) {
+        self.note_published(topic, partitions, self.max_backlog.div_ceil(TYPICAL_ROW_BYTES), self.max_backlog);
+    }
+
+    /// Every published row must be committed.
+    pub fn start_measuring(&mut self) {
+        let is_due = !self.debts.is_empty() && self.measured.elapsed() >= MEASURE_EVERY;
+        let Some(mut sinks) = self.sinks.take_if(|_| is_due) else { return };
+        self.debts.values_mut().for_each(|debt| debt.grew |= std::mem::take(&mut debt.unmeasured) > 0);
+        let topics: Vec<_> = self.debts.iter().map(|(topic, debt)| (topic.clone(), debt.partitions)).collect();
+        let cluster = self.cluster.clone();
+        self.measuring.spawn_blocking(move || {
+            let measurement = sinks.measure(&cluster, topics);
+            (sinks, measurement)
+        });
+    }
+
+    pub fn finish_measuring(&mut self) -> Result<()> {
+        let Some(ended) = self.measuring.try_join_next() else { return Ok(()) };
+        let (sinks, measurement) = ended?;
+        (self.sinks, self.measured) = (Some(sinks), Instant::now());
+        for (topic, offsets) in measurement? {
+            let Some(debt) = self.debts.get_mut(&topic) else { continue };
+            if std::mem::take(&mut debt.grew) {
+                debt.marks = offsets.iter().map(|&(end, _)| end).collect();
+            }
+            let rows: i64 =
+                debt.marks.iter().zip(offsets).map(|(mark, (_, committed))| (mark - committed).max(0)).sum();
+            debt.bytes = debt.bytes.min((rows as usize).saturating_mul(debt.row_bytes).saturating_add(debt.unmeasured));
+        }
+        self.debts.retain(|_, debt| debt.bytes > 0);
+        self.total_debt = self.debts.values().map(|debt| debt.bytes).sum();
+        Ok(())
+    }
+}
+
+impl Sinks {
+    /// A sink exists from when its state topic does. With none, nothing is waited for.
+    fn measure(&mut self, cluster: &Cluster, topics: Vec<(String, usize)>) -> Result<Measurement> {
+        if self.listed.is_none_or(|listed| listed.elapsed() >= LIST_SINKS_EVERY) {
+            let all = cluster.list_topics()?;
+            self.groups.retain(|sink, _| all.contains_key(&cluster.topics.state(sink)));
+            for sink in all.keys().filter_map(|topic| cluster.topics.sink_of(topic)) {
+                if !self.groups.contains_key(sink) {
+                    self.groups.insert(sink.into(), Offsets::new(cluster, &cluster.topics.writer_group(sink))?);
+                }
+            }
+            self.listed = Some(Instant::now());
+        }
+        let partitions: Vec<_> =
+            topics.iter().flat_map(|(topic, count)| lockstep_kafka::partitions_of(topic, *count)).collect();
+        let ends = self
+            .groups
+            .values()
+            .next()
+            .map_or_else(|| Ok(vec![0; partitions.len()]), |group| group.ends(&partitions))?;
+        let mut lowest = ends.clone();
+        for group in self.groups.values() {
+            lowest
+                .iter_mut()
+                .zip(group.committed(&partitions)?)
+                .for_each(|(lowest, committed)| *lowest = committed.min(*lowest));
+        }
+        let mut offsets = ends.into_iter().zip(lowest);
+        Ok(topics.into_iter().map(|(topic, count)| (topic, offsets.by_ref().take(count).collect())).collect())
+    }
+}

@@ -1,0 +1,59 @@
+//! The key ranges that a snapshot has yet to publish.
+
+use std::cmp::Ordering;
+
+use lockstep_rows::RowCodec;
+use serde::{Deserialize, Serialize};
+
+/// One SQL literal for each key column.
+pub type Bound = Vec<String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Range {
+    pub after: Option<Bound>,
+    pub up_to: Option<Bound>,
+}
+
+impl Range {
+    /// The server compares, so a collation's order is always its own.
+    pub fn condition(&self, codec: &RowCodec) -> String {
+        let compare = |part, ordering, literal: &str| codec.bound_comparison(part, ordering, literal);
+        let after = self.after.iter().map(|bound| beyond(bound, Ordering::Greater, false, compare));
+        let up_to = self.up_to.iter().map(|bound| beyond(bound, Ordering::Less, true, compare));
+        after.chain(up_to).reduce(|a, b| format!("{a} AND {b}")).unwrap_or_else(|| "TRUE".into())
+    }
+}
+
+/// Spelt out, because MySQL does not use an index for a row comparison.
+fn beyond(bound: &Bound, side: Ordering, inclusive: bool, compare: impl Fn(usize, Ordering, &str) -> String) -> String {
+    let alternatives = (0..bound.len() + usize::from(inclusive)).map(|differing| {
+        let parts = bound.iter().enumerate().take(differing + 1);
+        let tests =
+            parts.map(|(part, literal)| compare(part, if part == differing { side } else { Ordering::Equal }, literal));
+        tests.collect::<Vec<_>>().join(" AND ")
+    });
+    format!("({})", alternatives.collect::<Vec<_>>().join(" OR "))
+}
+
+/// What the checkpoint holds of an open snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub ranges: Vec<Range>,
+    /// The key's collations. Published ranges mean something else under others.
+    pub ordering: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_composite_bound_is_spelt_out() {
+        let compare = |part: usize, side: Ordering, literal: &str| {
+            format!("k{part}{}{literal}", ["<", "=", ">"][(side as i8 + 1) as usize])
+        };
+        let bound = vec!["1".into(), "2".into()];
+        assert_eq!(beyond(&bound, Ordering::Greater, false, compare), "(k0>1 OR k0=1 AND k1>2)");
+        assert_eq!(beyond(&bound, Ordering::Less, true, compare), "(k0<1 OR k0=1 AND k1<2 OR k0=1 AND k1=2)");
+    }
+}

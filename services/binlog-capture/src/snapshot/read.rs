@@ -1,0 +1,175 @@
+//! The reads of a snapshot. They run beside the stream, in autocommit and without locks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use lockstep_kafka::Batch;
+use lockstep_rows::RowCodec;
+use lockstep_table::{TableDef, TableName, quote_identifier};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Row};
+use tokio::sync::{mpsc, oneshot};
+
+use super::ranges::{Bound, Range};
+use crate::gtid::GtidSet;
+use crate::position::{FilePosition, Visible};
+use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
+
+/// What a chunk should weigh. One is given up at twice this.
+pub const CHUNK_BYTES: usize = 3 << 20;
+const WATCH_FOR_ALTER: Duration = Duration::from_secs(1);
+
+pub struct Reader {
+    pub server: Server,
+    pub name: TableName,
+    pub definition: Arc<TableDef>,
+    pub codec: Arc<RowCodec>,
+    /// What the stream had seen when the read was ordered.
+    pub seen: Option<GtidSet>,
+}
+
+pub enum Answer {
+    /// The key that ends a chunk, unless the whole range is one.
+    Bound(Option<Bound>),
+    /// Each row's key and image.
+    Chunk {
+        rows: Batch,
+        ordering: String,
+    },
+    TooHeavy {
+        rows_that_fit: usize,
+    },
+}
+
+/// What a scan tells the stream. The scan goes on when it is answered.
+pub enum ScanStep {
+    /// The scan sees all of `visible`, and nothing after `end`.
+    Opened {
+        visible: Visible,
+        end: FilePosition,
+    },
+    Rows(Batch),
+}
+
+pub type ScanSteps = mpsc::UnboundedSender<(u64, ScanStep, oneshot::Sender<()>)>;
+
+#[derive(Default)]
+struct Encoder {
+    rows: Batch,
+    key: Vec<u8>,
+    image: Vec<u8>,
+}
+
+impl Encoder {
+    fn push(&mut self, codec: &RowCodec, row: &Row) -> Result<()> {
+        self.key.clear();
+        self.image.clear();
+        codec.snapshot_row(row, &mut self.image, &mut self.key)?;
+        self.rows.push(&self.key, |out| out.extend_from_slice(&self.image));
+        Ok(())
+    }
+}
+
+impl Reader {
+    fn key_list(&self, each: impl Fn(String) -> String) -> String {
+        self.definition.key().iter().map(|column| each(quote_identifier(&column.name))).collect::<Vec<_>>().join(", ")
+    }
+
+    fn select(&self, list: &str, range: &Range) -> String {
+        format!("SELECT {list} FROM {} WHERE {}", self.name.quoted(), range.condition(&self.codec))
+    }
+
+    pub async fn probe(&self, range: &Range, rows: usize) -> Result<Answer> {
+        let select = self.select(self.codec.bound_select_list(), range);
+        let sql = format!("{select} ORDER BY {} LIMIT 1 OFFSET {}", self.key_list(|column| column), rows - 1);
+        let row: Option<Row> = self.server.reader().await?.exec_first(sql, ()).await?;
+        Ok(Answer::Bound(row.map(|row| self.codec.bound_literals(&row)).transpose()?))
+    }
+
+    /// Also returns a position after which nothing that the chunk shows was logged.
+    pub async fn chunk(&self, range: &Range) -> Result<(Answer, FilePosition)> {
+        let mut connection = self.server.reader().await?;
+        self.server.catch_up(&mut connection, self.seen.as_ref()).await?;
+        let mut encoder = Encoder { rows: Batch::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8), ..Encoder::default() };
+        let mut result = connection.exec_iter(self.select(self.codec.select_list(), range), ()).await?;
+        while let Some(row) = result.next().await? {
+            if encoder.rows.size() > 2 * CHUNK_BYTES {
+                result.drop_result().await?;
+                return Ok((Answer::TooHeavy { rows_that_fit: encoder.rows.records().len() }, FilePosition::default()));
+            }
+            encoder.push(&self.codec, &row)?;
+        }
+        let collations = self.key_list(|column| format!("COLLATION(MAX({column}))"));
+        let sql = format!("SELECT CONCAT_WS(',', {collations}) FROM {} WHERE FALSE", self.name.quoted());
+        let ordering = connection.query_first(sql).await?.unwrap_or_default();
+        Ok((Answer::Chunk { rows: encoder.rows, ordering }, binlog_end(&mut connection).await?))
+    }
+
+    /// Reads a table without a key, in one transaction and in pieces of at most `rows`.
+    pub async fn scan(&self, job: u64, rows: usize, steps: &ScanSteps) -> Result<()> {
+        let mut connection = Killable { connection: self.server.reader().await?, server: Some(self.server.clone()) };
+        let tell = async |step| {
+            let (sender, answer) = oneshot::channel();
+            steps.send((job, step, sender)).ok();
+            answer.await
+        };
+        let read = async {
+            let connection = &mut connection.connection;
+            loop {
+                let visible = self.server.catch_up(connection, self.seen.as_ref()).await?;
+                connection.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+                let end = binlog_end(connection).await?;
+                if tell(ScanStep::Opened { visible, end }).await.is_ok() {
+                    break;
+                }
+                connection.query_drop("COMMIT").await?;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            let mut encoder = Encoder::default();
+            let mut result = connection.exec_iter(self.select(self.codec.select_list(), &Range::default()), ()).await?;
+            while let Some(row) = result.next().await? {
+                encoder.push(&self.codec, &row)?;
+                if encoder.rows.size() >= CHUNK_BYTES || encoder.rows.records().len() >= rows {
+                    tell(ScanStep::Rows(std::mem::take(&mut encoder.rows))).await?;
+                }
+            }
+            connection.query_drop("COMMIT").await?;
+            anyhow::Ok(tell(ScanStep::Rows(encoder.rows)).await?)
+        };
+        tokio::select! {
+            read = read => read?,
+            blocked = self.watch_for_alter() => blocked?,
+        }
+        connection.server = None;
+        Ok(())
+    }
+
+    /// An ALTER that waits behind the scan blocks the application, and blocks this read too.
+    async fn watch_for_alter(&self) -> Result<()> {
+        loop {
+            tokio::time::sleep(WATCH_FOR_ALTER).await;
+            let sql = format!("SELECT 1 FROM {} LIMIT 0", self.name.quoted());
+            let error = self.server.control().await?.query_drop(sql).await.err().map(anyhow::Error::from);
+            ensure!(
+                error.as_ref().and_then(error_code) != Some(LOCK_WAIT_TIMEOUT),
+                "the scan gave way to a waiting ALTER"
+            );
+        }
+    }
+}
+
+/// Ends an abandoned scan on the server. The pool would instead read it to its end, holding the table all the while.
+struct Killable {
+    connection: Conn,
+    server: Option<Server>,
+}
+
+impl Drop for Killable {
+    fn drop(&mut self) {
+        let id = self.connection.id();
+        if let Some(server) = self.server.take() {
+            tokio::spawn(async move { anyhow::Ok(server.control().await?.query_drop(format!("KILL {id}")).await?) });
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Brings capture to where its checkpoint left off, or to MySQL's present if there is none.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use lockstep_config::{Config, TableFilter};
+use lockstep_kafka::{Cluster, Follower, TopicKind};
+use lockstep_telemetry::Fatal;
+use lockstep_wire::{TableId, short_hash};
+use mysql_async::BinlogStream;
+
+use crate::NAME;
+use crate::capture::Capture;
+use crate::catalog::{Catalog, Cause};
+use crate::checkpoint::{self, Head};
+use crate::codecs::Codecs;
+use crate::outbox::Outbox;
+use crate::position::Position;
+use crate::server::Server;
+use crate::snapshot::{Pace, Progress, Snapshots};
+
+pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follower)> {
+    let server = Server::connect(config).await?;
+    let cluster = Arc::new(Cluster::connect(config, NAME).await?);
+    cluster.ensure_control(&[cluster.topics.checkpoint()], TopicKind::State).await?;
+    let mut outbox = Outbox::open(cluster.clone(), config)?;
+    let mut catalog =
+        Catalog::new(TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?);
+    let (stored, progress) = checkpoint::load(&cluster, &mut catalog).await?;
+    catalog.follow_filter();
+
+    let published =
+        catalog.iter().filter_map(|(_, entry)| Some((entry.published.as_ref()?.topic.clone(), entry.source_bytes)));
+    let topics: Vec<_> = published.collect();
+    outbox.open_topics(&topics).await?;
+    cluster.update_settings(&topics.into_iter().map(|(topic, _)| topic).collect::<Vec<_>>(), TopicKind::Rows).await;
+
+    let present = server.present().await?;
+    let is_first = stored.is_none();
+    let mut head = stored.unwrap_or_else(|| Head {
+        position: present.clone(),
+        clock: Default::default(),
+        ddl_records: 0,
+        next_request: 0,
+        listed_for: Vec::new(),
+        prepared: Default::default(),
+    });
+    head.position = continue_on(head.position, &present)?;
+    let is_purged = server.has_purged(&head.position).await?;
+    let position = if is_purged { present } else { head.position };
+    (outbox.clock, outbox.ddl_records) = (head.clock, head.ddl_records);
+
+    let mut capture = Capture {
+        config,
+        collations: server.collations().await?,
+        catalog,
+        codecs: Codecs::new(server.clone()),
+        server,
+        routes: Default::default(),
+        resolver: Default::default(),
+        snapshots: Snapshots::new(Pace::new(cluster.clone(), &config.snapshot)),
+        outbox,
+        scratch: Default::default(),
+        parked: HashMap::new(),
+        cursor: position.at,
+        position,
+        knows_format: false,
+        transaction: Default::default(),
+        prepared: head.prepared,
+        withheld: HashMap::new(),
+        next_request: head.next_request,
+        source_seconds: 0,
+        last_event: Instant::now(),
+        committed: (Instant::now(), None),
+        is_urgent: false,
+    };
+    resume_snapshots(&mut capture, progress);
+    if is_purged {
+        capture.distrust_all("MySQL has purged the binlog at the checkpoint; keep binlogs for longer").await?;
+    } else if is_first {
+        capture.list_tables(Cause::Initial, "first start").await?;
+    } else if head.listed_for != *config.mysql.include {
+        capture.list_tables(Cause::Added, "the table joined the filter").await?;
+    }
+    if !capture.catalog.iter().any(|(name, _)| capture.catalog.filter.captures(name)) {
+        tracing::warn!(
+            "no table matches yet; if some exist, check mysql.include and that mysql.user may SELECT from them"
+        );
+    }
+
+    let replica_id = config.mysql.server_id.map_or(short_hash(&config.name) as u32 | 1 << 30, Into::into);
+    let mut stream = capture.server.stream(&capture.position, replica_id).await?;
+    // The server's refusal comes as the first event.
+    let first = stream.next().await.context("MySQL closed the binlog")?;
+    capture.on_event(first.context("cannot read the binlog; grant REPLICATION SLAVE to mysql.user")?).await?;
+    capture.commit()?;
+    tracing::info!(file = capture.position.file, "reading the binlog");
+    Ok((capture, stream, Follower::start(&cluster, &cluster.topics.requests())?))
+}
+
+/// A server that lacks what we have published would serve its binlog without any error.
+fn continue_on(mut checkpoint: Position, present: &Position) -> Result<Position, Fatal> {
+    let is_same_server = checkpoint.server_uuid == present.server_uuid;
+    let holds_our_past = match (&checkpoint.gtids, &present.gtids) {
+        (Some(published), Some(executed)) => published.is_within(executed),
+        _ => is_same_server && checkpoint.at <= present.at,
+    };
+    if !holds_our_past {
+        return Err(Fatal(
+            "this MySQL lacks transactions that are already published, as after a restore or a lossy failover. Point \
+             mysql.address at a server that has them, or delete the checkpoint topic to snapshot every table again"
+                .into(),
+        ));
+    }
+    checkpoint.gtids.take_if(|_| present.gtids.is_none());
+    checkpoint.server_uuid.clone_from(&present.server_uuid);
+    Ok(checkpoint)
+}
+
+fn resume_snapshots(capture: &mut Capture, mut progress: HashMap<TableId, Progress>) {
+    for (name, entry) in capture.catalog.iter() {
+        let Some((published, progress)) =
+            entry.published.as_ref().and_then(|published| Some((published, progress.remove(&published.id)?)))
+        else {
+            continue;
+        };
+        capture.snapshots.open(published.id, name.clone(), entry.source_bytes, Some(progress));
+        capture.snapshots.pace.assume_backlog(&published.topic, capture.outbox.partitions(&published.topic));
+    }
+    progress.into_keys().for_each(|table| capture.snapshots.close(table));
+}

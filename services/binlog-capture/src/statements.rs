@@ -1,0 +1,171 @@
+//! Statements in the binlog.
+
+use anyhow::Result;
+use lockstep_ddl::{Change, Session, Statement};
+use lockstep_telemetry::metrics::CAPTURE_IGNORED;
+use mysql_async::binlog::StatusVarKey;
+use mysql_async::binlog::events::{Event, EventData, QueryEvent, StatusVarVal, StatusVars};
+
+use crate::capture::Capture;
+use crate::changes;
+use crate::transaction::Withheld;
+
+struct Logged {
+    text: String,
+    session: Session,
+    /// Some of the text could not be decoded, or the statement failed part-way.
+    is_doubtful: bool,
+}
+
+impl Capture<'_> {
+    pub async fn on_statement(&mut self, event: &Event) -> Result<()> {
+        let logged = match event.read_data()? {
+            Some(EventData::QueryEvent(query)) if query.query_raw() == b"BEGIN" => {
+                self.transaction.has_begun = true;
+                return Ok(());
+            }
+            Some(EventData::QueryEvent(query)) => self.read_statement(event, &query).await?,
+            Some(EventData::ExecuteLoadQueryEvent(load)) => {
+                let query = QueryEvent::new(load.status_vars_raw(), load.schema_raw()).with_query(load.query_raw());
+                self.read_statement(event, &query).await?
+            }
+            _ => return Ok(()),
+        };
+        let mut ends = !self.transaction.has_begun;
+        match lockstep_ddl::interpret(&logged.text, &logged.session, &self.catalog) {
+            Statement::Begin => (self.transaction.has_begun, ends) = (true, false),
+            Statement::XaStart(xid) => {
+                self.transaction.xa = Some((xid, Withheld::default()));
+                (self.transaction.has_begun, ends) = (true, false);
+            }
+            Statement::Commit => ends = true,
+            // The binlog keeps undone rows when the transaction also wrote a table that cannot roll back.
+            undo @ (Statement::Rollback | Statement::RollbackToSavepoint) => {
+                match &mut self.transaction.xa {
+                    Some((_, withheld)) => withheld.overflowed = true,
+                    None => self.refresh(self.transaction.tables.clone(), "logged rows were rolled back"),
+                }
+                ends |= undo == Statement::Rollback;
+            }
+            Statement::XaCommit(xid) => self.commit_xa(&xid).await?,
+            Statement::XaRollback(xid) => {
+                self.prepared.remove(&xid);
+                self.withheld.remove(&xid);
+            }
+            Statement::Ignored(kind) => CAPTURE_IGNORED.with_label_values(&[kind]).inc(),
+            Statement::Changes(changes) => self.on_changes(changes, &logged, event).await?,
+        }
+        if ends {
+            self.end_transaction();
+        }
+        Ok(())
+    }
+
+    async fn on_changes(&mut self, mut changes: Vec<Change>, logged: &Logged, event: &Event) -> Result<()> {
+        if let Some((_, withheld)) = &mut self.transaction.xa {
+            // Only statement-format DML can be here, and it counts at the commit.
+            withheld.overflowed = true;
+            let written = changes.into_iter().flat_map(|change| match change {
+                Change::RowsChanged { name, .. } => vec![name],
+                _ => self.catalog.names_where(|_, _| true),
+            });
+            self.transaction.tables.extend(written);
+            return Ok(());
+        }
+        if !self.transaction.is_repeating() {
+            if logged.is_doubtful {
+                changes = changes.into_iter().map(doubt).collect();
+            }
+            // A fence needs the earlier rows committed, and with them the catalog as it was before.
+            if self.outbox.uncommitted_bytes > 0
+                && !changes.iter().all(|change| matches!(change, Change::RowsChanged { .. }))
+            {
+                self.commit()?;
+            }
+            let outcome = changes::apply(&mut self.catalog, changes);
+            for name in &outcome.touched {
+                self.resolver.note_statement(name, self.cursor);
+                self.snapshots.note_statement(name);
+                self.codecs.forget(name);
+            }
+            self.parked.retain(|name, _| self.catalog.get(name).is_some());
+            if outcome.announcements.is_empty() {
+                CAPTURE_IGNORED.with_label_values(&["no_captured_change"]).inc();
+            } else {
+                let changes = self.announce(outcome.announcements).await?;
+                self.send_ddl(changes, Some(event), &logged.text)?;
+            }
+            if let Some(reason) = outcome.unclear {
+                self.distrust_all(&reason).await?;
+            }
+        }
+        self.transaction.events += 1;
+        Ok(())
+    }
+
+    async fn read_statement(&mut self, event: &Event, query: &QueryEvent<'_>) -> Result<Logged> {
+        let (session, client_collation) = self.session(event, query.status_vars(), &query.schema());
+        let bytes = query.query_raw();
+        // The server writes its own statements in UTF-8, whatever the client's character set.
+        let is_generated = bytes.ends_with(b"/* generated by server */") || bytes.ends_with(b"START TRANSACTION");
+        let charset = client_collation.and_then(|id| self.collations.get(&id));
+        let text = match charset.filter(|charset| {
+            !(bytes.is_ascii() || is_generated || charset.0 == "binary" || charset.0.starts_with("utf8"))
+        }) {
+            Some(charset) => self.codecs.decode(charset, bytes).await?,
+            None => String::from_utf8(bytes.to_vec()).ok(),
+        };
+        let is_doubtful = text.is_none() || query.error_code() != 0;
+        Ok(Logged { text: text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into()), session, is_doubtful })
+    }
+
+    /// Also returns the collation of the statement's text.
+    fn session(&self, event: &Event, variables: &StatusVars<'_>, database: &str) -> (Session, Option<u16>) {
+        let facts = &self.server.facts;
+        let mut session = Session {
+            database: Some(database.to_owned()).filter(|database| !database.is_empty()),
+            unix_micros: i64::from(event.header().timestamp()) * 1_000_000,
+            lower_case_names: facts.lower_case_names,
+            major_version: facts.major_version,
+            ..Session::default()
+        };
+        let mut client_collation = None;
+        for variable in variables.iter() {
+            match variable.get_value() {
+                Ok(StatusVarVal::SqlMode(mode)) => session.sql_mode = mode.0,
+                Ok(StatusVarVal::ExplicitDefaultsForTimestamp(on)) => {
+                    session.explicit_defaults_for_timestamp = Some(on)
+                }
+                Ok(StatusVarVal::Charset { charset_client, collation_server, .. }) => {
+                    client_collation = Some(charset_client);
+                    session.server_charset = self.collations.get(&collation_server).cloned();
+                }
+                Ok(StatusVarVal::TimeZone(zone)) => {
+                    let is_utc = zone.as_str() == "SYSTEM" && facts.system_zone_is_utc;
+                    session.time_zone = Some(if is_utc { "+00:00".into() } else { zone.as_str().into() });
+                }
+                _ => {}
+            }
+        }
+        // The driver expects four bytes here, and hands back the three that there are.
+        if let Some(variable) = variables.get_status_var(StatusVarKey::Microseconds)
+            && let Err(&[low, middle, high]) = variable.get_value()
+        {
+            session.unix_micros += i64::from(u32::from_le_bytes([low, middle, high, 0]));
+        }
+        (session, client_collation)
+    }
+}
+
+fn doubt(change: Change) -> Change {
+    match change {
+        Change::Created { name, .. }
+        | Change::Altered { name, .. }
+        | Change::Dropped { name }
+        | Change::Truncated { name } => Change::Unknown {
+            name,
+            reason: "its statement failed part-way, or is not text in its character set".into(),
+        },
+        other => other,
+    }
+}
