@@ -53,7 +53,6 @@ pub struct Capture<'a> {
     pub position: Position,
     /// The end of the latest event, which may be inside a transaction.
     pub cursor: FilePosition,
-    pub knows_format: bool,
     pub transaction: Transaction,
     pub prepared: BTreeMap<String, BTreeSet<TableName>>,
     pub withheld: HashMap<String, Withheld>,

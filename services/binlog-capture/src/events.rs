@@ -30,6 +30,13 @@ fn verify(event: &Event) -> Result<()> {
     Ok(())
 }
 
+/// Until the stream has told its format, the driver takes any event's last four bytes for a checksum.
+/// A file's number has at least six digits, which shows whether they were part of the name.
+fn file_name(name: &[u8], cut: [u8; 4]) -> String {
+    let is_whole = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count() >= 6;
+    String::from_utf8_lossy(&[name, if is_whole { &[] } else { &cut }].concat()).into()
+}
+
 impl Capture<'_> {
     pub async fn on_event(&mut self, event: Event) -> Result<()> {
         use EventType::*;
@@ -62,20 +69,10 @@ impl Capture<'_> {
         match kind {
             ROTATE_EVENT => {
                 let rotate: RotateEvent = event.read_event()?;
-                // The first one comes before the stream's format is known, and can keep its checksum as a tail.
-                let name = rotate.name();
-                let stem = name.rfind('.').map_or(0, |dot| dot + 1);
-                let first = header.log_pos() == 0 && !self.knows_format && self.server.facts.has_checksums;
-                let raw = rotate.name_raw();
-                self.position.file = if first && stem > 0 {
-                    String::from_utf8_lossy(&raw[..raw.len().saturating_sub(4)]).into()
-                } else {
-                    name.into()
-                };
+                self.position.file = file_name(rotate.name_raw(), event.checksum().unwrap_or_default());
                 self.cursor = FilePosition::new(&self.position.file, rotate.position());
                 self.advance(0);
             }
-            FORMAT_DESCRIPTION_EVENT => self.knows_format = true,
             XID_EVENT => self.end_transaction(),
             XA_PREPARE_LOG_EVENT => self.prepare_xa(event.data().first() == Some(&1)).await?,
             INCIDENT_EVENT => self.distrust_all("MySQL reported that its binlog lacks changes").await?,

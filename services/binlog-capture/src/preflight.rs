@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_telemetry::Fatal;
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
-    'binlog_row_image', 'binlog_checksum', 'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version')";
+    'binlog_row_image', 'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -14,7 +14,6 @@ pub struct Facts {
     pub server_id: u32,
     pub major_version: Option<u32>,
     pub uses_gtids: bool,
-    pub has_checksums: bool,
     pub lower_case_names: bool,
     pub system_zone_is_utc: bool,
 }
@@ -41,7 +40,6 @@ pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
         server_id: value("server_id").parse().unwrap_or_default(),
         major_version: value("version").split('.').next().and_then(|major| major.parse().ok()),
         uses_gtids: value("gtid_mode") == "ON",
-        has_checksums: value("binlog_checksum") != "NONE",
         lower_case_names: value("lower_case_table_names") != "0",
         system_zone_is_utc: value("system_time_zone") == "UTC",
     })

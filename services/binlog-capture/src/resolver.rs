@@ -116,7 +116,9 @@ async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: b
     let definition = match lockstep_ddl::definition(&statement, name, lower_case_names) {
         Ok(definition) => definition,
         Err(error) => {
-            return Ok(Found::Unreadable(format!("cannot parse its definition ({error}); exclude it, and report this")));
+            return Ok(Found::Unreadable(format!(
+                "cannot parse its definition ({error}); exclude it, and report this"
+            )));
         }
     };
     let size =

@@ -53,16 +53,20 @@ impl Server {
             let pooling = pooling
                 .with_inactive_connection_ttl(Duration::from_secs(10))
                 .with_ttl_check_interval(Duration::from_secs(5));
-            let common = ["SET NAMES utf8mb4", "SET sql_mode = '', sql_quote_show_create = 1, autocommit = 1"];
+            // The driver runs these in no promised order, so none may undo another.
+            let common = [
+                "SET character_set_client = utf8mb4, character_set_connection = utf8mb4",
+                "SET sql_mode = '', sql_quote_show_create = 1, autocommit = 1, sql_select_limit = 18446744073709551615",
+            ];
             Pool::new(options.clone().pool_opts(pooling).stmt_cache_size(0).init([&common, session].concat()))
         };
-        let control = pool(1, &["SET lock_wait_timeout = 1"]);
+        let control = pool(1, &["SET lock_wait_timeout = 1, character_set_results = utf8mb4"]);
         let readers = pool(
             config.snapshot.connections.get(),
             &[
                 lockstep_rows::SNAPSHOT_SESSION,
                 "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-                "SET net_write_timeout = 86400, max_execution_time = 0, sql_select_limit = 18446744073709551615",
+                "SET net_write_timeout = 86400, max_execution_time = 0",
             ],
         );
         let address = &mysql.address;

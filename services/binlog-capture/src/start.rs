@@ -67,7 +67,6 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         parked: HashMap::new(),
         cursor: position.at,
         position,
-        knows_format: false,
         transaction: Default::default(),
         prepared: head.prepared,
         withheld: HashMap::new(),
