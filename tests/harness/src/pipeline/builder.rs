@@ -18,6 +18,7 @@ pub struct PipelineBuilder {
     config_file: Option<PathBuf>,
     env: Vec<(String, String)>,
     runs: PathBuf,
+    namespace: String,
     name: String,
 }
 
@@ -46,15 +47,16 @@ impl PipelineBuilder {
             config_file: None,
             env: password.into_iter().collect(),
             runs: stack.dir.path().to_owned(),
+            namespace: stack.kafka.namespace.clone(),
             name: String::new(),
         }
         .name(databases)
     }
 
-    /// Pipelines that share a Kafka need different names. The default is made from the databases' pattern.
+    /// A stack's pipelines need different names. The default is made from the databases' pattern.
     pub fn name(mut self, name: &str) -> Self {
         let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        self.name = format!("{:.MAX_NAME_LENGTH$}", words.join("-").to_ascii_lowercase());
+        self.name = format!("{:.MAX_NAME_LENGTH$}", self.namespace.clone() + &words.join("-").to_ascii_lowercase());
         self
     }
 
@@ -98,7 +100,7 @@ impl PipelineBuilder {
         let config_file = self.config_file.unwrap_or_else(|| dir.join("lockstep.toml"));
         fs::write(&config_file, config.to_string())?;
 
-        let mut pipeline = Pipeline::new(self.comparison, dir, config_file, self.env);
+        let mut pipeline = Pipeline::new(self.name, self.comparison, dir, config_file, self.env);
         for &role in roles {
             pipeline.add(role)?.start()?;
         }

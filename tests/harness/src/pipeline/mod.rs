@@ -17,6 +17,8 @@ use crate::{BinlogPosition, Comparison};
 
 /// Its processes are killed when it is dropped.
 pub struct Pipeline {
+    /// Starts the name of each of its topics.
+    pub name: String,
     pub services: Vec<Service>,
     pub comparison: Comparison,
     /// The longest that one wait may take.
@@ -30,9 +32,15 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    fn new(comparison: Comparison, dir: PathBuf, config_file: PathBuf, env: Vec<(String, String)>) -> Self {
+    fn new(
+        name: String,
+        comparison: Comparison,
+        dir: PathBuf,
+        config_file: PathBuf,
+        env: Vec<(String, String)>,
+    ) -> Self {
         let (timeout, parked_timeout) = (Duration::from_secs(90), Duration::from_secs(5));
-        Self { services: Vec::new(), comparison, timeout, parked_timeout, dir, config_file, env }
+        Self { name, services: Vec::new(), comparison, timeout, parked_timeout, dir, config_file, env }
     }
 
     /// Adds a process, which is yet to be started.

@@ -16,7 +16,7 @@ use crate::{PipelineBuilder, RunDir, wait_for};
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// MySQL, Kafka and Doris, for one test or command alone.
+/// MySQL and Doris for one test or command alone, and a Kafka that it may share.
 pub struct Stack {
     pub mysql: MySql,
     pub kafka: Kafka,
@@ -32,7 +32,7 @@ impl Stack {
 
     pub async fn start_with(label: &str, mysqld_flags: &[&str], doris: Doris) -> Result<Self> {
         let dir = RunDir::create(label)?;
-        let (mysql, kafka) = tokio::try_join!(MySql::start(&dir, mysqld_flags), Kafka::start(&dir))?;
+        let (mysql, kafka) = tokio::try_join!(MySql::start(&dir, mysqld_flags), Kafka::shared_or_start(&dir))?;
         Ok(Self { mysql, kafka, doris, dir })
     }
 

@@ -1,6 +1,6 @@
 //! Tests of the built `lockstep`, and of the comparison that judges it.
 //!
-//! Each test starts its own servers, so none disturbs another's binlog.
+//! Each test starts its own MySQL and Doris stand-in, so none disturbs another's binlog.
 //! A failed test leaves its logs under `.stack/runs`.
 
 mod alter_under_load;

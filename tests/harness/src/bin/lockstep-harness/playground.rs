@@ -76,7 +76,7 @@ pub async fn keep_running(doris: DorisChoice, directions_file: &Path) -> Result<
         ("MySQL", client_command(&stack.mysql.sql)),
         (doris_kind(&stack), client_command(&stack.doris.sql) + ask_password),
         ("Stream Load", format!("http://{}", stack.doris.http_address)),
-        ("Kafka", stack.kafka.brokers()),
+        ("Kafka", stack.kafka.brokers().to_owned()),
     ];
     for service in &pipeline.services {
         parts.push((service.role.subcommand(), format!("http://{}/metrics", service.http_address())));
