@@ -20,6 +20,8 @@ pub enum Fault {
     MemoryLimit,
     SlowLoad,
     SlowDelete,
+    /// The same for an INSERT.
+    SlowInsert,
     SlowJob,
     CancelledJob,
 }

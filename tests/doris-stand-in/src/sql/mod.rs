@@ -1,5 +1,6 @@
 //! The SQL that the stand-in understands: parsed in `parse`, run by a `Session`.
 
+mod insert;
 mod parse;
 mod query;
 mod session;

@@ -68,11 +68,12 @@ impl Session {
             Statement::Select(select) => return self.select(select).map(Outcome::Rows),
             Statement::Show(show) => return self.show(show).map(Outcome::Rows),
             Statement::Use(name) => return self.use_database(&name),
-            Statement::Write(TableName { database, table }, change) => {
-                let database = self.resolve(&database)?;
-                let target =
-                    write::Target { database, table: &table, names, session_database: self.database.as_deref() };
-                return target.apply(&mut self.server.cluster.lock(), change);
+            Statement::Write(name, change) => {
+                return self.target(&name, names)?.apply(&mut self.server.cluster.lock(), change);
+            }
+            Statement::Insert(name, columns, select) => {
+                let selected = self.select(select)?;
+                return self.target(&name, names)?.insert(&mut self.server.cluster.lock(), &columns, &selected);
             }
             Statement::Set { name, value } => self.set(&name, &value)?,
             Statement::Sync => {}
@@ -113,6 +114,11 @@ impl Session {
 
     fn resolve<'a>(&'a self, database: &'a Option<String>) -> Result<&'a str> {
         database.as_deref().or(self.database.as_deref()).context("No database selected")
+    }
+
+    fn target<'a>(&'a self, name: &'a TableName, names: Names) -> Result<write::Target<'a>> {
+        let database = self.resolve(&name.database)?;
+        Ok(write::Target { database, table: &name.table, names, session_database: self.database.as_deref() })
     }
 
     fn select(&self, Select { items, from, selection }: Select) -> Result<Relation> {

@@ -28,6 +28,8 @@ pub enum Statement {
     },
     /// A change to one table.
     Write(TableName, Write),
+    /// The table, its listed columns, and their values.
+    Insert(TableName, Vec<String>, Select),
     Show(Show),
     Select(Select),
 }

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::session::Outcome;
 use super::statement::{Condition, Source, Statement, TableName, Write};
-use super::{parse, query};
+use super::{Relation, insert, parse, query};
 use crate::cluster::database::Table;
 use crate::cluster::jobs::{Job, Work};
+use crate::cluster::transactions::Batch;
 use crate::cluster::{Cluster, SYSTEM_DATABASES};
 use crate::faults::Fault;
 use crate::settings::millis;
@@ -116,12 +117,25 @@ impl Target<'_> {
         let affected_rows = if by_predicate { 0 } else { batch.changes.len() };
 
         let delay = self.fire(cluster, Fault::SlowDelete).unwrap_or(Duration::ZERO);
-        let label = format!("delete_{id}");
+        Ok(Outcome::Done { affected_rows, info: self.commit(cluster, id, batch, delay)? })
+    }
+
+    pub fn insert(&self, cluster: &mut Cluster, listed: &[String], selected: &Relation) -> Result<Outcome> {
+        let id = cluster.next_id();
+        let mut batch = cluster.database(self.database)?.table(self.table)?.batch();
+        batch.changes = insert::changes(self.table, &batch.schema, listed, selected)?;
+        let delay = self.fire(cluster, Fault::SlowInsert).unwrap_or(Duration::ZERO);
+        Ok(Outcome::Done { affected_rows: selected.rows.len(), info: self.commit(cluster, id, batch, delay)? })
+    }
+
+    /// Returns the text that comes with `Query OK`.
+    fn commit(&self, cluster: &mut Cluster, id: u64, batch: Batch, delay: Duration) -> Result<String> {
+        let (settings, label) = (cluster.settings, format!("label_{id}"));
         let database = cluster.database(self.database)?;
         // The lock is held until the commit, so the deadline cannot pass.
         database.transactions.begin(id, &label, batch.table, Instant::now(), settings.max_running_txn_num_per_db)?;
         let status = if database.commit(id, self.table, batch, delay, &settings)? { "VISIBLE" } else { "COMMITTED" };
-        Ok(Outcome::Done { affected_rows, info: format!("{{'label':'{label}', 'status':'{status}', 'txnId':'{id}'}}") })
+        Ok(format!("{{'label':'{label}', 'status':'{status}', 'txnId':'{id}'}}"))
     }
 
     fn fire(&self, cluster: &mut Cluster, fault: Fault) -> Option<Duration> {

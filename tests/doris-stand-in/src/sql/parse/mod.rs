@@ -61,6 +61,10 @@ fn statement(tokens: &mut Tokens, ddl: Ddl) -> Result<Statement> {
     } else if tokens.eat("DROP TABLE") {
         let if_exists = tokens.eat("IF EXISTS");
         Statement::Write(table_name(tokens)?, Write::Drop { if_exists, force: tokens.eat("FORCE") })
+    } else if tokens.eat("INSERT INTO") {
+        let (table, columns) = (table_name(tokens)?, tokens.list(Tokens::name)?);
+        tokens.expect("SELECT")?;
+        Statement::Insert(table, columns, select::select(tokens)?)
     } else if tokens.eat("DELETE FROM") {
         let table = table_name(tokens)?;
         tokens.expect("WHERE")?;

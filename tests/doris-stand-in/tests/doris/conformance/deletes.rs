@@ -155,6 +155,41 @@ async fn delete_by_sequence_leaves_the_rows_own_sequence() {
 }
 
 #[tokio::test]
+async fn delete_a_range_of_sequences() {
+    let mut doris = with_visible_sequence().await;
+    for id in 1..=4 {
+        load_x(&doris, id, "a", 0, i64::MAX - 4 + i64::from(id)).await;
+    }
+    let range = format!("`seq` >= {} AND `seq` < {}", i64::MAX - 2, i64::MAX);
+    assert_eq!(doris.query(&format!("SELECT 1 FROM x WHERE {range} LIMIT 1")).await, ["1"]);
+    assert_eq!(doris.query(&format!("SELECT COUNT(*) FROM x WHERE {range}")).await, ["2"]);
+    sweep(&mut doris, &range).await;
+    assert_eq!(doris.query("SELECT id FROM x ORDER BY id").await, ["1", "4"]);
+    assert_eq!(doris.query("SELECT COUNT(*) FROM x").await, ["2"]);
+}
+
+#[tokio::test]
+async fn insert_copies_visible_rows_and_obeys_sequences() {
+    let mut doris = with_visible_sequence().await;
+    let columns = "id INT NOT NULL, n INT NULL DEFAULT '7', v VARCHAR(8) NULL, seq BIGINT NULL";
+    doris.sql(&create("side", columns, ", 'function_column.sequence_col'='seq'")).await;
+    doris.ok("side", &[], r#"{"id":1,"n":0,"v":"newer","seq":6}"#).await;
+    doris.ok("side", &[], r#"{"id":2,"n":0,"v":"older","seq":4}"#).await;
+    for (id, sign) in [(1, 0), (2, 0), (3, 0), (4, 1)] {
+        load_x(&doris, id, "a", sign, 5).await;
+    }
+    let database = doris.database.clone();
+    doris
+        .sql(&format!(
+            "INSERT INTO `{database}`.`side` (`id`, `v`, `seq`) SELECT `id`, `v`, `seq` FROM `{database}`.`x`"
+        ))
+        .await;
+    assert_eq!(doris.rows("side").await, ["1,0,newer,6", "2,7,a,5", "3,7,a,5"]);
+    doris.error("INSERT INTO side (id, v) SELECT id, v FROM x", "need to specify the sequence column").await;
+    doris.error("INSERT INTO side (id, seq) SELECT id, v, seq FROM x", "corresponding to the query output").await;
+}
+
+#[tokio::test]
 async fn delete_by_key() {
     let mut doris = Doris::with_x("INT").await;
     doris.ok("x", &[], "{\"id\":9}\n{\"id\":10}").await;

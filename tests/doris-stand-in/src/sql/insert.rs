@@ -1,0 +1,63 @@
+//! INSERT ... SELECT: which selected column feeds which column of the table.
+
+use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
+
+use super::query::Relation;
+use crate::not_modelled;
+use crate::table::names::same_column;
+use crate::table::schema::{Column, Schema, Sequence};
+use crate::table::storage::{Change, Effect, NO_SEQUENCE};
+use crate::table::{cells, value};
+
+enum Feed<'a> {
+    Selected(&'a Column),
+    Constant(Option<String>),
+}
+
+/// A whole row for each selected one. A column that is not in `listed` gets its default.
+pub fn changes(table: &str, schema: &Schema, listed: &[String], selected: &Relation) -> Result<Vec<Change>> {
+    ensure!(listed.len() == selected.columns.len(), "insert into cols should be corresponding to the query output");
+    let index_of = |name: &str| listed.iter().position(|candidate| same_column(candidate, name));
+    for (index, name) in listed.iter().enumerate() {
+        schema.column(name).with_context(|| format!("column {name} is not found in table {table}"))?;
+        ensure!(index_of(name) == Some(index), "Column '{name}' specified twice");
+    }
+    let sequence = schema.sequence_column();
+    ensure!(
+        schema.sequence == Sequence::None || sequence.is_some_and(|column| index_of(&column.name).is_some()),
+        "Table {table} has sequence column, need to specify the sequence column"
+    );
+    let mut feeds = Vec::new();
+    for slot in 0..schema.slot_count {
+        feeds.push(match schema.in_slot(slot) {
+            Some(column) => feed(column, index_of(&column.name).map(|index| &selected.columns[index]))?,
+            None => Feed::Constant(None),
+        });
+    }
+    let change = |row: &[u8]| {
+        let mut stored = Vec::new();
+        for feed in &feeds {
+            match feed {
+                Feed::Selected(source) => cells::push(&mut stored, source.read(row)),
+                Feed::Constant(cell) => cells::push(&mut stored, cell.as_deref()),
+            }
+        }
+        for column in schema.columns.iter().filter(|column| !column.nullable) {
+            ensure!(column.read(&stored).is_some(), "Insert has filtered data in strict mode: {} is NULL", column.name);
+        }
+        let sequence = sequence.and_then(|column| column.read(&stored)).map_or(NO_SEQUENCE, value::sequence);
+        Ok(Change::new(schema, stored.into(), sequence, Effect::Upsert))
+    };
+    selected.rows.iter().map(|row| change(row)).collect()
+}
+
+fn feed<'a>(column: &Column, source: Option<&'a Column>) -> Result<Feed<'a>> {
+    let Some(source) = source else {
+        ensure!(column.nullable || column.default.is_some(), "Column has no default value, column={}", column.name);
+        return Ok(Feed::Constant(column.default_now(&TimeZone::UTC)));
+    };
+    let (from, to) = (source.data_type, column.data_type);
+    ensure!(from == to, not_modelled(format_args!("an INSERT that converts {from} to {to}")));
+    Ok(Feed::Selected(source))
+}
