@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
 SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql tether)
 
-.PHONY: help demo up down scenario measure test lint build install
+.PHONY: help docs demo up down scenario measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -29,6 +29,9 @@ measure: build ## Measure speed and memory on the snapshot and binlog paths: ROW
 test: override PROFILE = dev
 test: lint build ## Run the linters and every test
 	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast
+
+docs: ## Rewrite the tables of settings and metrics in docs/ from the code
+	UPDATE_DOCS=1 cargo test --workspace --test docs
 
 lint: install ## Run rustfmt, clippy and shellcheck
 	@deploy/stack/install shellcheck

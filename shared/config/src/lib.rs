@@ -1,5 +1,6 @@
 //! Lockstep's settings: one TOML file, with overrides from the environment.
 
+mod explain;
 mod filter;
 mod load;
 mod secret;

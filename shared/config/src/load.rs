@@ -1,8 +1,9 @@
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use config::{ConfigError, Environment, File, FileFormat};
+use anyhow::{Context, Result, ensure};
+use config::{Environment, File, FileFormat};
 
+use crate::explain::explain;
 use crate::{Config, TableFilter};
 
 /// Kafka's default limit on a request is 100 MiB.
@@ -27,7 +28,7 @@ impl Config {
             .add_source(environment)
             .build()
             .and_then(config::Config::try_deserialize)
-            .map_err(without_source_lines)?;
+            .map_err(explain)?;
         TableFilter::new(&config.mysql.include, &config.mysql.exclude, false)?;
         ensure!(!config.kafka.brokers.is_empty(), "kafka.brokers is empty; give a host:port");
         ensure!(
@@ -36,16 +37,14 @@ impl Config {
         );
         ensure!(config.kafka.retention.as_secs() >= 1, "kafka.retention must be 1s or more");
         ensure!(
+            config.writer.batch_size.bytes() >= 1000,
+            "writer.batch_size must be 1 kB or more; give it a unit, as in \"16 MiB\""
+        );
+        ensure!(config.writer.interval.as_secs() <= 3600, "writer.interval must be 1h or less");
+        ensure!(
             config.writer.buffer_size.bytes() / 2 >= config.writer.batch_size.bytes(),
             "writer.buffer_size must be at least twice writer.batch_size"
         );
         Ok(config)
     }
-}
-
-/// A TOML syntax error quotes the line, which may hold a password.
-fn without_source_lines(error: ConfigError) -> anyhow::Error {
-    let quoted = |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
-    let text = error.to_string();
-    anyhow!(text.lines().filter(|line| !quoted(line)).collect::<Vec<_>>().join(": "))
 }

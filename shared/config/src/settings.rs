@@ -39,7 +39,7 @@ pub struct Mysql {
     pub password: Option<Secret>,
     /// A file that holds the password.
     pub password_file: Option<PathBuf>,
-    /// The tables to capture, as `database.table` patterns.
+    /// The tables to capture, as `database.table` patterns such as `shop.*`.
     pub include: List<String>,
     /// Tables to leave out although they are included.
     #[serde(default)]
@@ -57,7 +57,7 @@ pub struct Kafka {
     pub replication: Option<NonZeroU16>,
     /// Partitions of a new row topic. Unset, one for each 2 GiB of the table, from 1 to 16.
     pub partitions: Option<NonZeroU16>,
-    /// How long row topics keep a row.
+    /// How long row topics keep a row, such as `12h` or `7days`.
     #[serde(default = "week", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub retention: Duration,
@@ -140,7 +140,7 @@ impl Default for Snapshot {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Writer {
-    /// The least time between a writer's loads of one table, unless the batch is full or DDL waits. Lower is fresher but costs Doris more compaction.
+    /// The least time between a writer's loads of one table, such as `500ms`, unless the batch is full or DDL waits. Lower is fresher but costs Doris more compaction.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub interval: Duration,
@@ -148,7 +148,7 @@ pub struct Writer {
     pub batch_size: Size,
     /// The rows that a writer holds in memory, over all tables.
     pub buffer_size: Size,
-    /// Loads that a writer runs at once.
+    /// Loads that a writer runs at once, at least 1.
     pub concurrent_loads: NonZeroUsize,
 }
 
@@ -166,7 +166,7 @@ impl Default for Writer {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Http {
-    /// Where `/metrics`, `/healthz` and `/readyz` are served. Each process needs its own port.
+    /// The `ip:port` where `/metrics`, `/healthz` and `/readyz` are served. Each process needs its own port.
     pub listen: SocketAddr,
 }
 
