@@ -1,12 +1,13 @@
 PROFILE ?= release
 ROWS ?= 1000000
 FILE ?= tests/scenarios
+SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
 SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql tether)
 
-.PHONY: help docs demo up down scenario measure test lint build install
+.PHONY: help docs demo up down scenario matrix measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -22,6 +23,11 @@ down: ## Stop what `make up` started
 
 scenario: build ## Run SQL scripts through the pipeline and compare both sides: FILE="files or folders"
 	@$(HARNESS) scenario $(FILE)
+
+matrix: FILE = tests/scenarios tests/matrix
+matrix: build ## Run the scenarios on every supported server, or on some: SERVERS="mysql-5.7 mariadb-10.11"
+	@deploy/stack/install $(SERVERS)
+	@$(HARNESS) matrix $(FILE) --servers $(SERVERS)
 
 measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
 	@$(HARNESS) measure --rows $(ROWS)

@@ -34,5 +34,5 @@ pub use paths::{RunDir, stack_dir};
 pub use pipeline::{Metrics, Pipeline, PipelineBuilder, Role, Service};
 pub use process::Usage;
 pub use sql::Sql;
-pub use stack::{BinlogPosition, Doris, Kafka, MySql, Stack};
+pub use stack::{BinlogPosition, Doris, Kafka, MySql, Refusal, Release, Stack};
 pub use wait::wait_for;

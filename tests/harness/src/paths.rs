@@ -28,6 +28,7 @@ pub(crate) fn product() -> Result<PathBuf> {
 }
 
 /// A folder under `.stack/runs` for logs and data. It stays unless it is removed, so a failure leaves its logs.
+#[derive(Clone)]
 pub struct RunDir(PathBuf);
 
 impl RunDir {

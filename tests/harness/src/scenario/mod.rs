@@ -1,109 +1,113 @@
 //! Runs SQL scripts through the pipeline, with MySQL as the oracle.
 
+mod lane;
 mod script;
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use futures_util::future::join_all;
+use lane::Lane;
 pub use script::find;
-use script::{Script, stem};
+use script::stem;
 
-use crate::{Databases, Doris, MySql, Role, Stack};
+use crate::{Kafka, Refusal, Release, RunDir};
+
+/// A scenario mostly waits, so more run at once than a small machine has cores.
+const LANES: usize = 4;
 
 pub struct Outcome {
-    /// The file's stem.
+    /// The file's stem, after the server's name if there are several.
     pub name: String,
     /// The number of repeat snapshots, or why the scenario failed.
     pub result: Result<u64>,
 }
 
-/// Runs the files in turn, printing a line for each and then the totals.
+struct Job {
+    name: String,
+    file: PathBuf,
+    release: Release,
+    /// The script was written for another server, which may have syntax that this one lacks.
+    may_be_refused: bool,
+}
+
+/// Runs the files, printing a line for each and then the totals.
 pub async fn run(files: &[PathBuf]) -> Result<Vec<Outcome>> {
-    let mut runner = Runner { stack: Stack::start("scenario").await?, mysqld_flags: Vec::new() };
-    let mut outcomes = Vec::new();
-    for (file, number) in files.iter().zip(1..) {
-        let (name, started) = (stem(file), Instant::now());
-        let result = runner.run(file, &format!("s{number}-{name}")).await;
-        let seconds = started.elapsed().as_secs_f64();
-        match &result {
-            Ok(repeats) => println!("ok      {name:<32} {seconds:5.1} s  {repeats} repeat snapshots"),
-            Err(error) => {
-                let reason = format!("{error:#}").replace('\n', "\n    ");
-                println!("FAILED  {name:<32} {seconds:5.1} s\n    {reason}");
-            }
+    let release = Release::chosen()?;
+    let job = |file: &PathBuf| Job { name: stem(file), file: file.clone(), release, may_be_refused: false };
+    run_jobs(files.iter().map(job).collect()).await
+}
+
+/// Runs the files on each server that accepts them. A file in a folder named after a server is for that one alone.
+pub async fn run_matrix(releases: &[Release], files: &[PathBuf]) -> Result<Vec<Outcome>> {
+    let mut jobs = Vec::new();
+    for &release in releases {
+        for file in files.iter().filter(|file| owner(file).is_none_or(|owner| owner == release)) {
+            let may_be_refused = owner(file).unwrap_or_default() != release;
+            jobs.push(Job {
+                name: format!("{}/{}", release.name(), stem(file)),
+                file: file.clone(),
+                release,
+                may_be_refused,
+            });
         }
-        outcomes.push(Outcome { name, result });
     }
+    anyhow::ensure!(!jobs.is_empty(), "none of the files is for these servers");
+    run_jobs(jobs).await
+}
+
+fn owner(file: &Path) -> Option<Release> {
+    clap::ValueEnum::from_str(file.parent()?.file_name()?.to_str()?, false).ok()
+}
+
+async fn run_jobs(jobs: Vec<Job>) -> Result<Vec<Outcome>> {
+    let dir = RunDir::create("scenario")?;
+    let kafka = Kafka::shared_or_start(&dir).await?;
+    let queue = RefCell::new(jobs.iter().enumerate());
+    let next = || queue.borrow_mut().next();
+    let work = async |_| {
+        let (mut lane, mut outcomes) = (Lane::new(&dir, kafka.brokers()), Vec::new());
+        while let Some((number, job)) = next() {
+            let started = Instant::now();
+            let result = lane.run(job.release, &job.file).await;
+            outcomes.extend(report(job, result, started).map(|outcome| (number, outcome)));
+        }
+        outcomes
+    };
+    let mut numbered: Vec<_> = join_all((0..LANES).map(work)).await.into_iter().flatten().collect();
+    numbered.sort_by_key(|(number, _)| *number);
+    let outcomes: Vec<_> = numbered.into_iter().map(|(_, outcome)| outcome).collect();
+    drop(kafka);
 
     let failed: Vec<_> = outcomes.iter().filter(|it| it.result.is_err()).map(|it| it.name.as_str()).collect();
     if failed.is_empty() {
-        runner.stack.finish()?;
+        dir.remove()?;
     } else {
-        println!("Failed: {}\nLogs: {}", failed.join(" "), runner.stack.dir.path().display());
+        println!("Failed: {}\nLogs: {}", failed.join(" "), dir.path().display());
+    }
+    if outcomes.len() < jobs.len() {
+        println!("{} refused by their server, and not counted", jobs.len() - outcomes.len());
     }
     println!("{} passed, {} failed", outcomes.len() - failed.len(), failed.len());
     Ok(outcomes)
 }
 
-struct Runner {
-    stack: Stack,
-    mysqld_flags: Vec<String>,
-}
-
-impl Runner {
-    async fn run(&mut self, file: &Path, pipeline_name: &str) -> Result<u64> {
-        let script = Script::read(file)?;
-        self.prepare_servers(&script).await?;
-
-        self.run_half(&script, &script.before_start).await?;
-        let mut pipeline = self.stack.pipeline(&script.databases).name(pipeline_name).start(&[Role::Run])?;
-        pipeline.wait_until_equal().await.map_err(|error| error.context("before @start"))?;
-        self.run_half(&script, &script.after_start).await?;
-        pipeline.wait_until_equal().await.map_err(|error| error.context("after @start"))?;
-        let repeat_snapshots = pipeline.repeat_snapshots().await?;
-
-        // Equality in passing is not enough: what the writer still held must not undo it.
-        pipeline.terminate().await?;
-        let drained = pipeline.comparison.ensure_equal().await;
-        drained.map_err(|error| pipeline.with_logs(error.context("after the pipeline drained")))?;
-        fs::remove_dir_all(&pipeline.dir)?;
-        Ok(repeat_snapshots)
-    }
-
-    /// Each script gets an empty Doris. MySQL is kept unless its flags or its databases are in the way.
-    async fn prepare_servers(&mut self, script: &Script) -> Result<()> {
-        self.stack.doris = Doris::stand_in(&as_strs(&script.doris_settings)).await?;
-        let own = Databases::new(&script.databases);
-        if script.mysqld_flags != self.mysqld_flags || self.databases().await?.iter().any(|name| own.contains(name)) {
-            self.stack.mysql = MySql::start(&self.stack.dir, &as_strs(&script.mysqld_flags)).await?;
-            self.mysqld_flags.clone_from(&script.mysqld_flags);
+/// Prints the job's line. A script that its server may refuse, and does, has no outcome.
+fn report(job: &Job, result: Result<u64>, started: Instant) -> Option<Outcome> {
+    let (name, seconds) = (&job.name, started.elapsed().as_secs_f64());
+    let width = if name.contains('/') { 46 } else { 32 };
+    match &result {
+        Ok(repeats) => println!("ok      {name:<width$} {seconds:5.1} s  {repeats} repeat snapshots"),
+        Err(error) => {
+            if let Some(refusal) = error.downcast_ref::<Refusal>().filter(|_| job.may_be_refused) {
+                println!("refused {name:<width$} {}", refusal.reason());
+                return None;
+            }
+            let reason = format!("{error:#}").replace('\n', "\n    ");
+            println!("FAILED  {name:<width$} {seconds:5.1} s\n    {reason}");
         }
-        Ok(())
     }
-
-    /// A database outside the pattern would be neither captured nor compared, and the script would pass untested.
-    async fn run_half(&self, script: &Script, half: &[u8]) -> Result<()> {
-        let before = self.databases().await?;
-        self.stack.mysql.run_script(half).await?;
-        let own = Databases::new(&script.databases);
-        for name in self.databases().await?.difference(&before) {
-            ensure!(
-                own.contains(name),
-                "database {name} does not match {}; start its name with the file's stem in snake_case",
-                script.databases
-            );
-        }
-        Ok(())
-    }
-
-    async fn databases(&self) -> Result<BTreeSet<String>> {
-        Ok(self.stack.mysql.sql.query("SHOW DATABASES").await?.into_iter().collect())
-    }
-}
-
-fn as_strs(words: &[String]) -> Vec<&str> {
-    words.iter().map(String::as_str).collect()
+    Some(Outcome { name: name.clone(), result })
 }

@@ -11,9 +11,9 @@ pub struct Script {
     pub databases: String,
     pub mysqld_flags: Vec<String>,
     pub doris_settings: Vec<String>,
+    /// What runs while Lockstep is down and while it is up, in turn.
     /// Bytes, because a script may switch to another character set.
-    pub before_start: Vec<u8>,
-    pub after_start: Vec<u8>,
+    pub parts: Vec<Vec<u8>>,
 }
 
 /// The given files, and the `.sql` files in and below the given folders. Finding none is an error.
@@ -51,26 +51,28 @@ impl Script {
     fn parse(stem: &str, text: &[u8]) -> Result<Self> {
         let snake_case = stem.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
         let mut script = Self { databases: format!("{snake_case}*"), ..Self::default() };
-        let mut started = false;
+        let mut part = Vec::new();
         for (line, number) in text.split_inclusive(|byte| *byte == b'\n').zip(1..) {
             if let Some(directive) = line.strip_prefix(b"-- @") {
                 let directive = String::from_utf8_lossy(directive);
                 let mut words = directive.split_whitespace().map(str::to_owned);
                 match words.next().unwrap_or_default().as_str() {
-                    "start" if started => bail!("line {number}: `-- @start` may appear only once"),
-                    "start" => {
-                        started = true;
+                    turn @ ("start" | "stop") => {
+                        let due = ["start", "stop"][script.parts.len() % 2];
+                        ensure!(turn == due, "line {number}: `-- @{turn}` must come after a `-- @{due}`");
                         // Blank lines make the client's errors name the line in the whole file.
-                        script.after_start = vec![b'\n'; number - 1];
+                        script.parts.push(std::mem::replace(&mut part, vec![b'\n'; number - 1]));
                     }
                     "mysqld" => script.mysqld_flags.extend(words),
                     "doris" => script.doris_settings.extend(words),
-                    other => bail!("line {number}: `-- @{other}` is none of @start, @mysqld and @doris"),
+                    other => bail!("line {number}: `-- @{other}` is none of @start, @stop, @mysqld and @doris"),
                 }
             }
-            if started { &mut script.after_start } else { &mut script.before_start }.extend(line);
+            part.extend(line);
         }
-        ensure!(started, "no line is `-- @start`; put one where the pipeline should start");
+        ensure!(!script.parts.is_empty(), "no line is `-- @start`; put one where the pipeline should start");
+        ensure!(script.parts.len() % 2 == 1, "the last `-- @stop` needs a `-- @start` after it");
+        script.parts.push(part);
         Ok(script)
     }
 }
@@ -86,8 +88,8 @@ mod tests {
         assert_eq!(script.databases, "type_a_b*");
         assert_eq!(script.mysqld_flags, ["--a=1", "--b"]);
         assert_eq!(script.doris_settings, ["c=2"]);
-        assert!(script.before_start.ends_with(b"c=2\nDO 1;\n"));
-        assert_eq!(script.after_start, b"\n\n\n-- @start\r\nDO '\xff';");
+        assert!(script.parts[0].ends_with(b"c=2\nDO 1;\n"));
+        assert_eq!(script.parts[1], b"\n\n\n-- @start\r\nDO '\xff';");
     }
 
     #[test]
@@ -95,6 +97,7 @@ mod tests {
         let error = |text: &str| Script::parse("t", text.as_bytes()).unwrap_err().to_string();
         assert!(error("DO 1;").contains("no line is `-- @start`"));
         assert!(error("-- @start\n-- @start").contains("line 2"));
+        assert!(error("-- @start\n-- @stop").contains("needs a `-- @start`"));
         assert!(error("-- @mysql --a\n-- @start").contains("`-- @mysql`"));
     }
 

@@ -3,13 +3,15 @@
 mod doris;
 mod kafka;
 mod mysql;
+mod release;
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 pub use doris::Doris;
 pub use kafka::Kafka;
-pub use mysql::{BinlogPosition, MySql};
+pub use mysql::{BinlogPosition, MySql, Refusal};
+pub use release::Release;
 
 use crate::process::Process;
 use crate::{PipelineBuilder, RunDir, wait_for};

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -6,7 +7,7 @@ use mysql_async::Row;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::start_server;
+use super::{Release, start_server};
 use crate::paths::{DataDir, stack_script};
 use crate::port::Port;
 use crate::process::Process;
@@ -27,16 +28,54 @@ pub struct BinlogPosition {
     pub offset: u64,
 }
 
+/// The server's own answer that it lacks a flag or will not run a statement.
+#[derive(Debug)]
+pub struct Refusal(String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MySQL refused the script: {}", self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl Refusal {
+    pub fn reason(&self) -> &str {
+        &self.0
+    }
+
+    /// The client's own errors, such as a lost connection, have numbers from 2000 to 2999.
+    fn of_statement(client_output: &str) -> Option<Self> {
+        let line = client_output.lines().find(|line| line.starts_with("ERROR "))?;
+        let number: u16 = line.split(' ').nth(1)?.parse().ok()?;
+        (number / 1000 != 2).then(|| Self(line.to_owned()))
+    }
+
+    fn of_flags(server_log: &str, flags: &[&str]) -> Option<Self> {
+        let names_a_flag = |error: &&str| flags.iter().any(|flag| error.contains(flag.trim_start_matches('-')));
+        let mut errors = server_log.lines().filter_map(|line| Some(&line[line.find("unknown ")?..]));
+        errors.find(names_a_flag).map(|error| Self(error.to_owned()))
+    }
+}
+
 impl MySql {
     pub async fn start(dir: &RunDir, flags: &[&str]) -> Result<Self> {
-        ensure!(Self::client().exists(), "MySQL is not installed; run `make install`");
+        Self::start_release(dir, Release::chosen()?, flags).await
+    }
+
+    pub async fn start_release(dir: &RunDir, release: Release, flags: &[&str]) -> Result<Self> {
+        let (name, is_installed) = (release.name(), stack_dir().join(release.folder()).exists());
+        ensure!(is_installed && Self::client().exists(), "run `deploy/stack/install mysql {name}` first");
         let (data, port) = (DataDir(dir.subfolder("mysql")?), Port::reserve()?);
         let mut process = Process::new("MySQL", &stack_script("mysql"), data.0.with_extension("log"));
-        process.command().arg(&data.0).arg(port.argument()).args(flags);
+        process.command().arg(release.folder()).arg(&data.0).arg(port.argument()).args(flags);
         let sql = Sql::new("127.0.0.1", port.address.port(), "root", None, "SET NAMES utf8mb4");
         let mut server = Self { sql, process, _data: data, _port: port };
-        server.restart().await?;
-        Ok(server)
+        match server.restart().await {
+            Ok(()) => Ok(server),
+            Err(error) => Err(Refusal::of_flags(&server.process.log(), flags).map_or(error, Into::into)),
+        }
     }
 
     /// Sends SIGKILL.
@@ -73,20 +112,35 @@ impl MySql {
         let mut input = client.stdin.take().context("the mysql client has no input")?;
         let (written, output) = tokio::join!(async move { input.write_all(script).await }, client.wait_with_output());
         let output = output?;
-        ensure!(
-            output.status.success(),
-            "MySQL refused the script: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        if let Some(refusal) = Refusal::of_statement(&complaint) {
+            return Err(refusal.into());
+        }
+        ensure!(output.status.success(), "the mysql client failed: {}", complaint.trim());
         Ok(written?)
     }
 }
 
 impl BinlogPosition {
     pub(crate) async fn end_of(mysql: &Sql) -> Result<Self> {
-        let status: Row = mysql.one("SHOW BINARY LOG STATUS").await?;
-        let file: String = field(&status, "File")?;
+        let newest: Row = mysql.query("SHOW BINARY LOGS").await?.pop().context("MySQL has no binlog")?;
+        let file: String = field(&newest, "Log_name")?;
         let (_, number) = file.rsplit_once('.').context("the binlog's name has no number")?;
-        Ok(Self { file_number: number.parse()?, offset: field(&status, "Position")? })
+        Ok(Self { file_number: number.parse()?, offset: field(&newest, "File_size")? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_server_can_refuse() {
+        assert!(Refusal::of_statement("ERROR 1064 (42000) at line 9: You have an error").is_some());
+        assert!(Refusal::of_statement("ERROR 2013 (HY000) at line 9: Lost connection").is_none());
+        assert!(Refusal::of_statement("ERROR at line 9: Unknown command").is_none());
+        let log = "[ERROR] unknown variable 'new-flag=ON'";
+        assert_eq!(Refusal::of_flags(log, &["--new-flag=ON"]).unwrap().reason(), "unknown variable 'new-flag=ON'");
+        assert!(Refusal::of_flags(log, &["--other"]).is_none());
     }
 }

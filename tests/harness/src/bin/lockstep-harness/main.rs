@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use lockstep_harness::{Stack, scenario};
+use lockstep_harness::{Release, Stack, scenario};
 use playground::DorisChoice;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +29,13 @@ enum Command {
     },
     /// Run SQL scripts through the pipeline and compare both sides.
     Scenario {
+        /// Files, or folders of them.
+        paths: Vec<PathBuf>,
+    },
+    /// Run the scripts on several kinds of server. A script that a server refuses is named, and not counted.
+    Matrix {
+        #[arg(long, required = true, num_args = 1..)]
+        servers: Vec<Release>,
         /// Files, or folders of them.
         paths: Vec<PathBuf>,
     },
@@ -71,6 +78,10 @@ async fn run(command: Command) -> Result<bool> {
         Command::Scenario { paths } => {
             let outcomes = scenario::run(&scenario::find(&paths)?).await?;
             Ok(outcomes.iter().all(|outcome| outcome.result.is_ok()))
+        }
+        Command::Matrix { servers, paths } => {
+            let outcomes = scenario::run_matrix(&servers, &scenario::find(&paths)?).await?;
+            Ok(!outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.result.is_ok()))
         }
         Command::Measure { rows } => measure::run(rows).await.map(|()| true),
         Command::WithStack { program, arguments } => with_stack(program, arguments).await,

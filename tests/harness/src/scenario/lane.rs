@@ -1,0 +1,99 @@
+//! Runs scripts one after another. Each lane has a MySQL of its own, so no pipeline meets another script's binlog.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::script::{Script, stem};
+use crate::{Databases, Doris, Kafka, MySql, Release, Role, RunDir, Stack};
+
+pub struct Lane<'a> {
+    dir: &'a RunDir,
+    brokers: &'a str,
+    /// The last script's server, and how it was started.
+    idle: Option<(MySql, Release, Vec<String>)>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(dir: &'a RunDir, brokers: &'a str) -> Self {
+        Self { dir, brokers, idle: None }
+    }
+
+    /// Returns the number of repeat snapshots.
+    pub async fn run(&mut self, release: Release, file: &Path) -> Result<u64> {
+        let script = Script::read(file)?;
+        let stack = Stack {
+            mysql: self.server_for(release, &script).await?,
+            kafka: Kafka::shared(self.brokers.to_owned()),
+            doris: Doris::stand_in(&as_strs(&script.doris_settings)).await?,
+            dir: self.dir.clone(),
+        };
+        let result = play(&stack, &script, &stem(file)).await;
+        self.idle = Some((stack.mysql, release, script.mysqld_flags));
+        result
+    }
+
+    /// The last server is kept unless its kind, its flags or its databases are in the way.
+    async fn server_for(&mut self, release: Release, script: &Script) -> Result<MySql> {
+        let own = Databases::new(&script.databases);
+        if let Some((mysql, ..)) =
+            self.idle.take().filter(|(_, was, flags)| *was == release && *flags == script.mysqld_flags)
+            && databases(&mysql).await.is_ok_and(|names| !names.iter().any(|name| own.contains(name)))
+        {
+            return Ok(mysql);
+        }
+        MySql::start_release(self.dir, release, &as_strs(&script.mysqld_flags)).await
+    }
+}
+
+async fn play(stack: &Stack, script: &Script, name: &str) -> Result<u64> {
+    run_part(&stack.mysql, script, &script.parts[0]).await?;
+    let mut pipeline = stack.pipeline(&script.databases).name(name).start(&[Role::Run])?;
+    pipeline.wait_until_equal().await.context("before @start")?;
+    let mut repeat_snapshots = 0;
+    for (part, number) in script.parts.iter().zip(0..).skip(1) {
+        let is_down = number % 2 == 0;
+        if is_down {
+            repeat_snapshots += pipeline.repeat_snapshots().await?;
+            pipeline.terminate().await?;
+        }
+        run_part(&stack.mysql, script, part).await?;
+        if is_down {
+            pipeline.service(Role::Run).start()?;
+        }
+        pipeline.wait_until_equal().await.context(if is_down { "after @stop" } else { "after @start" })?;
+    }
+    repeat_snapshots += pipeline.repeat_snapshots().await?;
+
+    // Equality in passing is not enough: what the writer still held must not undo it.
+    pipeline.terminate().await?;
+    let drained = pipeline.comparison.ensure_equal().await;
+    drained.map_err(|error| pipeline.with_logs(error.context("after the pipeline drained")))?;
+    fs::remove_dir_all(&pipeline.dir)?;
+    Ok(repeat_snapshots)
+}
+
+/// A database outside the pattern would be neither captured nor compared, and the script would pass untested.
+async fn run_part(mysql: &MySql, script: &Script, part: &[u8]) -> Result<()> {
+    let before = databases(mysql).await?;
+    mysql.run_script(part).await?;
+    let own = Databases::new(&script.databases);
+    for name in databases(mysql).await?.difference(&before) {
+        ensure!(
+            own.contains(name),
+            "database {name} does not match {}; start its name with the file's stem in snake_case",
+            script.databases
+        );
+    }
+    Ok(())
+}
+
+async fn databases(mysql: &MySql) -> Result<BTreeSet<String>> {
+    Ok(mysql.sql.query("SHOW DATABASES").await?.into_iter().collect())
+}
+
+fn as_strs(words: &[String]) -> Vec<&str> {
+    words.iter().map(String::as_str).collect()
+}
