@@ -26,7 +26,7 @@ impl Capture<'_> {
             match &change.action {
                 Action::Drop => continue,
                 Action::SnapshotBegin { cause, .. } => {
-                    CAPTURE_SNAPSHOTS.with_label_values(&[&change.name.to_string(), cause]).inc()
+                    CAPTURE_SNAPSHOTS.with_label_values(&[&change.name.to_string(), cause.label()]).inc()
                 }
                 Action::SnapshotEnd if self.catalog.get(&change.name).is_some_and(|entry| entry.need.is_none()) => {
                     self.parked.remove(&change.name);

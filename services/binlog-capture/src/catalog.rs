@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use lockstep_config::TableFilter;
 use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
+pub use lockstep_wire::Cause;
 use lockstep_wire::{SchemaVersion, TableId};
 use serde::{Deserialize, Serialize};
 
@@ -44,25 +45,6 @@ pub struct Need {
     pub reason: String,
     /// The definition as the server printed it, if that is where it came from.
     pub statement: String,
-}
-
-/// In rising order of urgency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    /// Rows changed in a way that the binlog does not spell out. This can recur at any rate.
-    Unlogged,
-    Requested,
-    Ddl,
-    Unresolved,
-    Added,
-    Initial,
-}
-
-impl Cause {
-    pub fn label(self) -> &'static str {
-        ["unlogged", "requested", "ddl", "unresolved", "added", "initial"][self as usize]
-    }
 }
 
 impl Entry {

@@ -28,6 +28,7 @@ enum Effect {
     Altered(BTreeMap<ColumnId, String>),
     Rewritten(String),
     Truncated,
+    PartitionRemoved,
 }
 
 struct Edit<'a> {
@@ -72,6 +73,11 @@ impl Edit<'_> {
             Change::Renamed { from, to } => self.rename(from, to),
             Change::Truncated { name } => {
                 self.effects.insert(name.clone(), Effect::Truncated);
+                self.outcome.touched.push(name);
+            }
+            Change::PartitionRemoved { name } => {
+                self.catalog.want(&name, Cause::Unlogged, "a partition's rows were removed");
+                self.effects.insert(name.clone(), Effect::PartitionRemoved);
                 self.outcome.touched.push(name);
             }
             Change::Dropped { name } => self.drop_table(&name),
@@ -175,7 +181,9 @@ impl Edit<'_> {
 }
 
 fn action(entry: &mut Entry, name: &TableName, effect: Effect) -> Option<Action> {
-    if entry.suspended || entry.published.is_none() && !matches!(effect, Effect::Created) {
+    // No snapshot tells how rows went missing, which a sink that keeps them must know.
+    let removes_rows = matches!(effect, Effect::Truncated | Effect::PartitionRemoved);
+    if entry.suspended && !removes_rows || entry.published.is_none() && !matches!(effect, Effect::Created) {
         // The coming snapshot tells the rest, but another table may need the old name before then.
         let renamed = entry.published.as_ref().is_some_and(|published| published.name != *name);
         return renamed.then(|| Action::Alter { fills: BTreeMap::new() });
@@ -185,9 +193,10 @@ fn action(entry: &mut Entry, name: &TableName, effect: Effect) -> Option<Action>
         Effect::Renamed => Action::Alter { fills: BTreeMap::new() },
         Effect::Altered(fills) => Action::Alter { fills },
         Effect::Truncated => Action::Truncate,
+        Effect::PartitionRemoved => Action::RemovePartition,
         Effect::Rewritten(reason) => {
             tracing::info!(table = %name, "the ALTER needs a snapshot: {reason}");
-            Action::SnapshotBegin { cause: Cause::Ddl.label().into(), source_bytes: entry.source_bytes }
+            Action::SnapshotBegin { cause: Cause::Ddl, source_bytes: entry.source_bytes }
         }
     })
 }

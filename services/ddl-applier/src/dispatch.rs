@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken as Latch;
 
-use crate::Sink;
 use crate::lane::{self, Lane};
+use crate::{Sink, keep};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Resource {
@@ -32,6 +32,8 @@ struct History {
     name: TableName,
     /// The version of the table's latest drop or snapshot.
     fresh_start: watch::Sender<SchemaVersion>,
+    /// Under some name it has had a keep policy, so every row and change must reach Doris in turn.
+    may_keep: bool,
 }
 
 pub struct Dispatcher {
@@ -65,22 +67,24 @@ impl Dispatcher {
         let sequence = record.sequence;
         let mut lanes = Vec::new();
         for change in record.changes {
-            let new = || History { name: change.name.clone(), fresh_start: watch::Sender::default() };
+            let new = || History { name: change.name.clone(), fresh_start: watch::Sender::default(), may_keep: false };
             let history = self.tables.entry(change.table).or_insert_with(new);
             let old_name = std::mem::replace(&mut history.name, change.name.clone());
-            if change.action.supersedes() {
+            let keep_on = keep::policy(&self.sink.tables, &change.name);
+            history.may_keep |= !keep_on.is_empty();
+            if change.action.supersedes() && !history.may_keep {
                 history.fresh_start.send_replace(change.version);
             }
             let is_new = self.sink.store.with(change.table, &change.name, |stored| {
-                if change.action.raises_floor() && stored.writers.floor < sequence {
+                if change.action.raises_floor() && !history.may_keep && stored.writers.floor < sequence {
                     stored.writers.floor = sequence;
                     self.unsaved_floors.insert(change.table);
                 }
                 stored.writers.version < change.version
             });
             if is_new {
-                let fresh_start = history.fresh_start.subscribe();
-                lanes.push((old_name, Lane { sink: self.sink.clone(), change, sequence, fresh_start }));
+                let fresh_start = (!history.may_keep).then(|| history.fresh_start.subscribe());
+                lanes.push((old_name, Lane { sink: self.sink.clone(), change, sequence, fresh_start, keep_on }));
             }
         }
         // Renames can hand names to each other, so they run as one job.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lockstep_doris::{Sql, SqlError};
 
 use crate::plan::Obstacle;
-use crate::step::{Operation, Step};
+use crate::step::{Operation, Step, any_row};
 
 /// Refusals of an ALTER that a new table gets around.
 const INEXPRESSIBLE: [&str; 3] = ["default value", "can not change", "literal"];
@@ -30,9 +30,9 @@ pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), O
         Err(SqlError::Refused(message)) => return Err(refusal(step, &statement, &message)),
         other => other?,
     };
-    if let Operation::Sweep { below } = step.operation {
+    if let Operation::Sweep { rows } = &step.operation {
         // A DELETE can answer before it is visible.
-        while !sql.query(&format!("SELECT 1 {} LIMIT 1", step.rows_below(below))).await?.is_empty() {
+        while !sql.query(&any_row(&step.table, rows)).await?.is_empty() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

@@ -75,6 +75,10 @@ impl Layout {
         self.columns.iter().find(|column| column.id == id)
     }
 
+    pub fn named(&self, name: &str) -> Option<&LayoutColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
     pub fn key(&self) -> impl Iterator<Item = &LayoutColumn> {
         self.columns.iter().take_while(|column| column.key)
     }

@@ -8,11 +8,13 @@ mod alter;
 mod dispatch;
 mod execute;
 mod fence;
+mod keep;
 mod lane;
 mod layout;
 mod plan;
 mod step;
 mod store;
+mod survey;
 
 use std::sync::Arc;
 
@@ -33,6 +35,7 @@ pub const NAME: &str = "ddl-applier";
 /// What every lane works with.
 struct Sink {
     config: lockstep_config::Doris,
+    tables: Vec<lockstep_config::Table>,
     sql: Sql,
     frontend: Frontend,
     store: Store,
@@ -48,6 +51,7 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let fences = Fences::start(Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
     let sink = Arc::new(Sink {
         config: config.doris.clone(),
+        tables: config.tables.clone(),
         sql,
         frontend,
         store,

@@ -1,11 +1,13 @@
 //! Decides what a change means for a table's place in Doris. No I/O happens here.
 
+use lockstep_config::Removal;
 use lockstep_doris::{LiveColumn, names};
 use lockstep_table::TableName;
 use lockstep_wire::{Action, Sequence, TableChange};
 use serde::{Deserialize, Serialize};
 
 use crate::alter::{comments, plan_alter};
+use crate::keep::Kept;
 use crate::layout::Layout;
 use crate::step::{Operation, Step};
 
@@ -20,6 +22,9 @@ pub struct Placement {
     pub shadow: Option<Placed>,
     /// During a refresh, the sequence at which it began.
     pub sweep_below: Option<Sequence>,
+    /// The shadow was made for rows that cannot wait for a snapshot, and must never go live.
+    pub is_shadow_stopgap: bool,
+    pub kept: Kept,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,8 +39,12 @@ impl Placement {
         self.shadow.as_ref().or(self.live.as_ref())
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = &Placed> {
+        self.shadow.iter().chain(&self.live)
+    }
+
     fn drops(&self) -> Vec<Step> {
-        self.shadow.iter().chain(&self.live).map(|placed| Operation::Drop.on(&placed.name)).collect()
+        self.tables().map(|placed| Operation::Drop.on(&placed.name)).collect()
     }
 }
 
@@ -64,6 +73,9 @@ pub struct Surroundings<'a> {
     pub backends: usize,
     /// The table that has the name which the change wants.
     pub occupant: Option<Vec<LiveColumn>>,
+    pub keep_on: &'a [Removal],
+    /// Those of the placement's tables that have kept rows.
+    pub holders: Vec<TableName>,
 }
 
 fn foreign(name: &TableName) -> Obstacle {
@@ -116,6 +128,7 @@ pub fn plan_change(
             (if steps.is_empty() { "nothing" } else { "alter" }, steps)
         }
         Action::Truncate => ("truncate", vec![Operation::Truncate.on(&placement.target().ok_or_else(unplaced)?.name)]),
+        Action::RemovePartition => ("nothing", Vec::new()),
         Action::Drop => {
             then = Placement::default();
             ("drop", placement.drops())
@@ -123,9 +136,21 @@ pub fn plan_change(
         Action::SnapshotBegin { source_bytes, .. } => {
             begin_snapshot(&mut then, change, Placed { name, layout }, sequence, *source_bytes, surroundings)?
         }
+        Action::SnapshotEnd if placement.is_shadow_stopgap => ("superseded", Vec::new()),
         Action::SnapshotEnd => ("nothing", end_snapshot(&mut then, name, surroundings.occupant.is_some())?),
     };
     Ok(Plan { steps, then, outcome: Some(outcome.into()) })
+}
+
+/// Gives the rows after a change that Doris cannot make a table to go to, so that none is discarded before
+/// a policy has had its say.
+pub fn plan_stopgap(placement: &Placement, change: &TableChange, surroundings: &Surroundings) -> Plan {
+    let name = names::scratch_table("shadow", &names::table(&change.name).database, change.table, change.version);
+    let shadow = Placed { name, layout: Layout::of(&change.definition, &surroundings.config.time_zone) };
+    let cancelled = placement.shadow.iter().map(|cancelled| Operation::Drop.on(&cancelled.name));
+    let steps = cancelled.chain(create(&shadow, 0, surroundings)).collect();
+    let then = Placement { shadow: Some(shadow), is_shadow_stopgap: true, sweep_below: None, ..placement.clone() };
+    Plan { steps, then, outcome: Some("superseded".into()) }
 }
 
 fn begin_snapshot(
@@ -138,7 +163,7 @@ fn begin_snapshot(
 ) -> Result<(&'static str, Vec<Step>), Obstacle> {
     let mut steps: Vec<_> =
         placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
-    placement.sweep_below = None;
+    (placement.sweep_below, placement.is_shadow_stopgap) = (None, false);
     match (&mut placement.live, &surroundings.occupant) {
         (None, Some(_)) => Err(foreign(&wanted.name)),
         // Rows without a key would show twice until the sweep.
@@ -178,7 +203,7 @@ fn end_snapshot(placement: &mut Placement, name: TableName, occupied: bool) -> R
         return Ok(placement
             .sweep_below
             .take()
-            .map(|below| Operation::Sweep { below }.on(&name))
+            .map(|below| Operation::Sweep { rows: Sequence::default()..below }.on(&name))
             .into_iter()
             .collect());
     };
@@ -191,7 +216,7 @@ fn end_snapshot(placement: &mut Placement, name: TableName, occupied: bool) -> R
     Ok(vec![operation.on(&shadow.name)])
 }
 
-fn create(table: &Placed, source_bytes: u64, surroundings: &Surroundings) -> Vec<Step> {
+pub fn create(table: &Placed, source_bytes: u64, surroundings: &Surroundings) -> Vec<Step> {
     let config = surroundings.config;
     let buckets =
         config.buckets.map_or(source_bytes.div_ceil(BYTES_PER_BUCKET).clamp(4, 128), |buckets| buckets.get().into());

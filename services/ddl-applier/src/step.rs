@@ -1,5 +1,7 @@
 //! The statements that the applier runs, and how to tell from Doris that one has run.
 
+use std::ops::Range;
+
 use lockstep_doris::{LiveColumn, quote_comment};
 use lockstep_table::{TableName, quote_identifier as quoted};
 use lockstep_wire::{SEQUENCE_COLUMN, Sequence};
@@ -34,7 +36,13 @@ pub enum Operation {
     },
     /// Deletes the rows that a refresh did not bring again.
     Sweep {
-        below: Sequence,
+        rows: Range<Sequence>,
+    },
+    /// Copies rows into a table of the same database. Their sequences make it safe to repeat.
+    Copy {
+        to: String,
+        columns: Vec<String>,
+        rows: Range<Sequence>,
     },
     AddColumn {
         column: LayoutColumn,
@@ -101,6 +109,16 @@ fn create(table: &str, layout: &Layout, buckets: u64, replication: usize) -> Str
     )
 }
 
+fn from_where(table: &TableName, rows: &Range<Sequence>) -> String {
+    let (table, sequence) = (table.quoted(), quoted(SEQUENCE_COLUMN));
+    format!("FROM {table} WHERE {sequence} >= {} AND {sequence} < {}", rows.start.0, rows.end.0)
+}
+
+/// A query that gives one row if the table has any with these sequences.
+pub fn any_row(table: &TableName, rows: &Range<Sequence>) -> String {
+    format!("SELECT 1 {} LIMIT 1", from_where(table, rows))
+}
+
 impl Step {
     pub fn sql(&self) -> String {
         let table = self.table.quoted();
@@ -116,7 +134,13 @@ impl Step {
                 TableName::new(&self.table.database, live).quoted(),
                 quoted(&self.table.table)
             ),
-            Operation::Sweep { below } => format!("DELETE {}", self.rows_below(*below)),
+            Operation::Sweep { rows } => format!("DELETE {}", from_where(&self.table, rows)),
+            Operation::Copy { to, columns, rows } => format!(
+                "INSERT INTO {} ({columns}) SELECT {columns} {}",
+                TableName::new(&self.table.database, to).quoted(),
+                from_where(&self.table, rows),
+                columns = list(columns.iter().map(|name| quoted(name)))
+            ),
             Operation::AddColumn { column, after } => {
                 alter(format!("ADD COLUMN {} AFTER {}", definition(column), quoted(after)))
             }
@@ -133,10 +157,6 @@ impl Step {
             }
             Operation::CommentTable { comment } => alter(format!("MODIFY COMMENT {}", quote_comment(comment))),
         }
-    }
-
-    pub fn rows_below(&self, below: Sequence) -> String {
-        format!("FROM {} WHERE {} < {}", self.table.quoted(), quoted(SEQUENCE_COLUMN), below.0)
     }
 
     /// Whether Doris may run it as a background job.
@@ -161,6 +181,7 @@ impl Step {
             Operation::CreateDatabase
             | Operation::Truncate
             | Operation::Sweep { .. }
+            | Operation::Copy { .. }
             | Operation::CommentColumn { .. }
             | Operation::CommentTable { .. } => return None,
         })

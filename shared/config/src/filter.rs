@@ -1,5 +1,7 @@
 //! Which tables are captured.
 
+use std::str::FromStr;
+
 use anyhow::{Context, Result, ensure};
 use lockstep_table::TableName;
 use regex::{Regex, RegexBuilder};
@@ -24,8 +26,7 @@ impl TableFilter {
     }
 
     pub fn captures(&self, name: &TableName) -> bool {
-        let matches =
-            |pattern: &Pattern| pattern.database.is_match(&name.database) && pattern.table.is_match(&name.table);
+        let matches = |pattern: &Pattern| pattern.matches(name);
         self.covers(&name.database) && self.include.iter().any(matches) && !self.exclude.iter().any(matches)
     }
 
@@ -36,12 +37,25 @@ impl TableFilter {
 }
 
 #[derive(Clone, Debug)]
-struct Pattern {
+pub struct Pattern {
     database: Regex,
     table: Regex,
 }
 
+/// Ignores case, because a sink cannot ask MySQL whether it does.
+impl FromStr for Pattern {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text, true)
+    }
+}
+
 impl Pattern {
+    pub fn matches(&self, name: &TableName) -> bool {
+        self.database.is_match(&name.database) && self.table.is_match(&name.table)
+    }
+
     fn parse(text: &str, ignore_case: bool) -> Result<Self> {
         const FORM: &str = "write database.table, where * is any text, ? any character, and \\ escapes the next \
                             character; these are not regular expressions";

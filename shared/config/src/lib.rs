@@ -7,7 +7,7 @@ mod secret;
 mod settings;
 mod values;
 
-pub use filter::TableFilter;
+pub use filter::{Pattern, TableFilter};
 pub use secret::Secret;
-pub use settings::{Compression, Config, Doris, Http, Kafka, Log, LogFormat, Mysql, Snapshot, Writer};
+pub use settings::{Compression, Config, Doris, Http, Kafka, Log, LogFormat, Mysql, Removal, Snapshot, Table, Writer};
 pub use values::{Address, List, Name, Size, Zone};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, List, Name, Secret, Size, Zone};
+use crate::{Address, List, Name, Pattern, Secret, Size, Zone};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,8 @@ pub struct Config {
     pub http: Http,
     #[serde(default)]
     pub log: Log,
+    #[serde(default, rename = "table")]
+    pub tables: Vec<Table>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -189,4 +191,26 @@ pub enum LogFormat {
     #[default]
     Text,
     Json,
+}
+
+/// Settings for some tables. Repeat the section as needed; a table follows all that match it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Table {
+    /// The MySQL tables, as `database.table` patterns, in any case.
+    #[serde(rename = "match")]
+    #[schemars(with = "List<String>")]
+    pub patterns: List<Pattern>,
+    /// The statements after which Doris [keeps the data](keeping-data.md): any of `drop_table`, `drop_column`, `drop_partition` and `truncate`.
+    #[serde(default)]
+    pub keep_on: Vec<Removal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Removal {
+    DropTable,
+    DropColumn,
+    DropPartition,
+    Truncate,
 }

@@ -104,6 +104,10 @@ pub enum Change {
         name: TableName,
         reason: String,
     },
+    /// A partition's rows left the table, and others may have come, with no row events.
+    PartitionRemoved {
+        name: TableName,
+    },
     /// The definition must be read from the server.
     Unknown {
         name: TableName,

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use lockstep_table::TableName;
-use lockstep_wire::{SchemaVersion, TableId, short_hash};
+use lockstep_wire::{SchemaVersion, Sequence, TableId, short_hash};
 use regex::Regex;
 
 const STEM_CHARS: usize = 50;
@@ -54,6 +54,13 @@ pub fn column(name: &str) -> String {
 /// A name for a table that Lockstep needs for a while. It has the mapped form, so no kept name equals it.
 pub fn scratch_table(purpose: &str, database: &str, table: TableId, version: SchemaVersion) -> TableName {
     TableName::new(database, mapped(&format!("lockstep_{purpose}"), &format!("{table} {}", version.0)))
+}
+
+/// A name for data that a policy keeps apart from `table`, such as `orders_dropped_20240229__` and a hash.
+pub fn kept_table(table: &TableName, what: &str, since: Sequence) -> TableName {
+    let day = jiff::Timestamp::from_millisecond(since.unix_millis() as i64).unwrap_or_default();
+    let stem = format!("{:.32}_{what}_{}", table.table, day.strftime("%Y%m%d"));
+    TableName::new(&table.database, mapped(&stem, &format!("{} {}", table.table, since.0)))
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ metrics! {
     CAPTURE_DDL_RECORDS: IntGaugeVec(opts) = lockstep_capture_ddl_records [];
     /// Records of the DDL topic that are applied.
     APPLIER_DDL_RECORDS: IntGaugeVec(opts) = lockstep_applier_ddl_records [];
-    /// Changes applied, by outcome: nothing, create, alter, truncate, drop, fill, refresh, rebuild or superseded.
+    /// Changes applied, by outcome: nothing, create, alter, truncate, drop, keep, fill, refresh, rebuild or superseded.
     APPLIER_CHANGES: IntCounterVec(opts) = lockstep_applier_changes_total [table, outcome];
     /// Rows that Doris shows as loaded.
     WRITER_ROWS: IntCounterVec(opts) = lockstep_writer_rows_loaded_total [table];

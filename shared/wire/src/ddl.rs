@@ -45,13 +45,35 @@ pub enum Action {
         fills: BTreeMap<ColumnId, String>,
     },
     Truncate,
+    /// Some rows left the table. A snapshot follows, and shows which.
+    RemovePartition,
     Drop,
     /// Every row follows again. Rows from before no longer matter.
     SnapshotBegin {
-        cause: String,
+        cause: Cause,
         source_bytes: u64,
     },
     SnapshotEnd,
+}
+
+/// Why a table is snapshotted, in rising order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// Rows changed in a way that the binlog does not spell out. This can recur at any rate.
+    Unlogged,
+    Requested,
+    Ddl,
+    /// The binlog could not be followed, so any statement may have been missed.
+    Unresolved,
+    Added,
+    Initial,
+}
+
+impl Cause {
+    pub fn label(self) -> &'static str {
+        ["unlogged", "requested", "ddl", "unresolved", "added", "initial"][self as usize]
+    }
 }
 
 impl Action {

@@ -41,7 +41,7 @@ impl DdlRecord {
 
 fn table_change(change: &TableChange) -> Option<Value> {
     let kind = match change.action {
-        Action::Truncate | Action::Drop | Action::SnapshotEnd => return None,
+        Action::Truncate | Action::RemovePartition | Action::Drop | Action::SnapshotEnd => return None,
         _ if change.version == SchemaVersion(1) => "CREATE",
         _ => "ALTER",
     };

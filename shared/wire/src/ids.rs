@@ -6,10 +6,18 @@ use sha2::{Digest, Sha256};
 
 /// The Doris column that holds a row's sequence. It is the key of a table that has none.
 pub const SEQUENCE_COLUMN: &str = "_lockstep_seq";
+const COUNTER_BITS: u32 = 20;
 
 /// Orders everything that capture publishes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sequence(pub u64);
+
+impl Sequence {
+    /// About when capture published it.
+    pub fn unix_millis(self) -> u64 {
+        self.0 >> COUNTER_BITS
+    }
+}
 
 /// Names a table across renames. It is the sequence at which capture first met the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -38,7 +46,7 @@ pub struct Clock(Sequence);
 
 impl Clock {
     pub fn observe(&mut self, unix_millis: u64) {
-        self.0 = self.0.max(Sequence(unix_millis << 20));
+        self.0 = self.0.max(Sequence(unix_millis << COUNTER_BITS));
     }
 
     pub fn tick(&mut self) -> Sequence {

@@ -11,7 +11,7 @@ mod partition;
 mod topics;
 
 pub use control::{SnapshotRequest, TableState, Target, TargetColumn};
-pub use ddl::{Action, DdlRecord, Fence, TableChange};
+pub use ddl::{Action, Cause, DdlRecord, Fence, TableChange};
 pub use envelope::{Op, Row, RowStamp, Source};
 pub use fields::fields;
 pub use format::{FORMAT, FormatError, decode, encode};

@@ -90,11 +90,7 @@ impl Capture<'_> {
                 self.snapshots.recurring.insert(name.clone());
                 self.snapshots.next_recurring_at = Instant::now() + COALESCE;
             }
-            begins.push((
-                name,
-                Action::SnapshotBegin { cause: need.cause.label().into(), source_bytes },
-                need.statement,
-            ));
+            begins.push((name, Action::SnapshotBegin { cause: need.cause, source_bytes }, need.statement));
         }
         self.announce_each(begins).await
     }

@@ -116,7 +116,7 @@ impl Snapshots {
             (Action::SnapshotBegin { source_bytes, .. }, _) if !change.definition.key().is_empty() => {
                 self.open(change.table, change.name.clone(), *source_bytes, None);
             }
-            (Action::Alter { .. } | Action::Truncate, Some(open)) => {
+            (Action::Alter { .. } | Action::Truncate | Action::RemovePartition, Some(open)) => {
                 open.name = change.name.clone();
                 open.interrupt();
             }

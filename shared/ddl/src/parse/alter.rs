@@ -36,13 +36,6 @@ const HARMLESS_TAILS: &[&str] = &[
     "DISCARD PARTITION",
 ];
 
-/// Clauses that take up the rest of the statement, and change rows without logging them.
-const MOVES_ROWS: &[(&[&str], &str)] = &[
-    (&["DROP PARTITION"], "a partition was dropped"),
-    (&["TRUNCATE PARTITION"], "a partition was truncated"),
-    (&["IMPORT TABLESPACE", "IMPORT PARTITION"], "a tablespace was imported"),
-];
-
 pub fn statement(c: &mut Cursor) -> Result<Parsed> {
     if c.eat_any(DATABASE) {
         return database(c);
@@ -79,6 +72,7 @@ fn database(c: &mut Cursor) -> Result<Parsed> {
     Ok(Parsed::AlterDatabase { name, charset: options::database(c)? })
 }
 
+/// Clauses that take up the rest of the statement, and change rows without logging them.
 fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
     // Only ALGORITHM, LOCK and VALIDATION can come before these clauses.
     while c.at_any(&["ALGORITHM", "LOCK", "WITH", "WITHOUT"]) {
@@ -89,15 +83,17 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
         c.seek("TABLE");
         c.table_name()
     };
-    Ok(Some(if let Some(reason) = c.choose(MOVES_ROWS) {
-        vec![changed(name, reason)]
-    } else if c.at("REORGANIZE PARTITION") && c.contains("VALUES IN") {
-        vec![changed(name, "rows that fit no new list partition are deleted")]
+    let removed = Change::PartitionRemoved { name: name.clone() };
+    // Rows that fit no new list partition are deleted.
+    let relists = c.at("REORGANIZE PARTITION") && c.contains("VALUES IN");
+    Ok(Some(if relists || c.at_any(&["DROP PARTITION", "TRUNCATE PARTITION"]) {
+        vec![removed]
+    } else if c.at_any(&["IMPORT TABLESPACE", "IMPORT PARTITION"]) {
+        vec![changed(name, "a tablespace was imported")]
     } else if c.eat("EXCHANGE PARTITION") {
-        [name, &other_table(&mut c)?].map(|name| changed(name, "a partition was exchanged")).into()
+        vec![removed, changed(&other_table(&mut c)?, "it was exchanged with a partition")]
     } else if c.eat("CONVERT PARTITION") {
-        let reason = "a partition became a table";
-        vec![changed(name, reason), Change::Unknown { name: other_table(&mut c)?, reason: reason.into() }]
+        vec![removed, Change::Unknown { name: other_table(&mut c)?, reason: "a partition became a table".into() }]
     } else if c.eat("CONVERT TABLE") {
         vec![changed(name, "a table became a partition"), Change::Dropped { name: c.table_name()? }]
     } else {

@@ -48,7 +48,10 @@ impl Catalog {
                 }
             }
             Change::Dropped { name } | Change::Unknown { name, .. } => drop(self.tables.remove(&name)),
-            Change::Truncated { .. } | Change::RowsChanged { .. } | Change::Unclear { .. } => {}
+            Change::Truncated { .. }
+            | Change::RowsChanged { .. }
+            | Change::PartitionRemoved { .. }
+            | Change::Unclear { .. } => {}
         }
     }
 }

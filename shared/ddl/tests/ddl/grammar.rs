@@ -39,6 +39,7 @@ fn summary(sql: &str, session: &Session) -> String {
         Change::Truncated { name } => format!("truncated {name}"),
         Change::Dropped { name } => format!("dropped {name}"),
         Change::RowsChanged { name, .. } => format!("rows {name}"),
+        Change::PartitionRemoved { name } => format!("partition {name}"),
         Change::Unknown { name, .. } => format!("unknown {name}"),
         Change::Unclear { .. } => "unclear".into(),
     };
@@ -111,7 +112,7 @@ fn logged_forms() {
         ("ALTER TABLE t RENAME u, ADD b INT", "altered d.t, renamed d.t d.u"),
         ("TRUNCATE TABLE `d`.`t`", "truncated d.t"),
         ("DROP DATABASE IF EXISTS d", "dropped database d"),
-        ("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE e.u", "rows d.t, rows e.u"),
+        ("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE e.u", "partition d.t, rows e.u"),
         ("ALTER TABLE t IMPORT TABLESPACE", "rows d.t"),
         ("ALTER IGNORE TABLE t ADD UNIQUE (a)", "rewritten d.t"),
     ];
@@ -233,7 +234,7 @@ fn mariadb_statements() {
         ("ALTER TABLE t ADD b TEXT DEFAULT 'x'", "altered d.t [x]"),
         ("ALTER TABLE t ADD b CHAR(36) DEFAULT uuid() NOT NULL", "rewritten d.t"),
         ("ALTER TABLE t ADD b INT DEFAULT 1 + 1", "unknown d.t"),
-        ("ALTER TABLE t CONVERT PARTITION p TO TABLE u", "rows d.t, unknown d.u"),
+        ("ALTER TABLE t CONVERT PARTITION p TO TABLE u", "partition d.t, unknown d.u"),
         ("ALTER TABLE t CONVERT TABLE u TO PARTITION p VALUES LESS THAN (9)", "rows d.t, dropped d.u"),
         ("ALTER TABLE t ADD SYSTEM VERSIONING", "unknown d.t"),
         ("ALTER TABLE t ADD b TIMESTAMP(2) DEFAULT NOW(2)", "altered d.t [1970-01-01 00:00:00.00]"),

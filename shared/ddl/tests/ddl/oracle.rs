@@ -30,7 +30,7 @@ pub fn statements(script: &str) -> Vec<(String, &str)> {
 fn outcome(changes: &[Change]) -> &'static str {
     let outcome = |change: &Change| match change {
         Change::Altered { rewrite: Some(_), .. } => Some("rewrite"),
-        Change::RowsChanged { .. } => Some("rows"),
+        Change::RowsChanged { .. } | Change::PartitionRemoved { .. } => Some("rows"),
         Change::Unknown { .. } => Some("unknown"),
         Change::Unclear { .. } => Some("unclear"),
         _ => None,

@@ -8,10 +8,11 @@ use crate::not_modelled;
 use crate::table::names::same_column;
 use crate::table::schema::{Column, Schema, Sequence};
 use crate::table::storage::{Change, Effect, NO_SEQUENCE};
+use crate::table::types::DataType;
 use crate::table::{cells, value};
 
 enum Feed<'a> {
-    Selected(&'a Column),
+    Selected(&'a Column, DataType),
     Constant(Option<String>),
 }
 
@@ -39,7 +40,12 @@ pub fn changes(table: &str, schema: &Schema, listed: &[String], selected: &Relat
         let mut stored = Vec::new();
         for feed in &feeds {
             match feed {
-                Feed::Selected(source) => cells::push(&mut stored, source.read(row)),
+                Feed::Selected(source, to) if source.data_type == *to => cells::push(&mut stored, source.read(row)),
+                Feed::Selected(source, to) => {
+                    let cast =
+                        |text| value::convert(text, source.data_type, *to).context(not_modelled("a failed cast"));
+                    cells::push(&mut stored, source.read(row).map(cast).transpose()?.as_deref());
+                }
                 Feed::Constant(cell) => cells::push(&mut stored, cell.as_deref()),
             }
         }
@@ -58,6 +64,6 @@ fn feed<'a>(column: &Column, source: Option<&'a Column>) -> Result<Feed<'a>> {
         return Ok(Feed::Constant(column.default_now(&TimeZone::UTC)));
     };
     let (from, to) = (source.data_type, column.data_type);
-    ensure!(from == to, not_modelled(format_args!("an INSERT that converts {from} to {to}")));
-    Ok(Feed::Selected(source))
+    ensure!(from.check_alter_to(to).is_ok(), not_modelled(format_args!("an INSERT that converts {from} to {to}")));
+    Ok(Feed::Selected(source, to))
 }

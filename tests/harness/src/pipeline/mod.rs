@@ -98,6 +98,12 @@ impl Pipeline {
         self.wait_until(async |pipeline| pipeline.ensure_captured(end).await).await
     }
 
+    /// Waits until all the DDL and snapshots that MySQL's binlog calls for so far are applied.
+    pub async fn wait_until_applied(&mut self) -> Result<()> {
+        self.wait_until_captured().await?;
+        self.wait_until(Self::ensure_applied).await
+    }
+
     /// Waits until the pipeline has dealt with all that MySQL has logged so far, and Doris equals MySQL.
     pub async fn wait_until_equal(&mut self) -> Result<()> {
         let end = BinlogPosition::end_of(&self.comparison.mysql).await?;

@@ -6,4 +6,5 @@
 mod alter_under_load;
 mod comparison;
 mod demo;
+mod keep;
 mod scenarios;
