@@ -6,7 +6,9 @@
 
 mod group;
 mod lines;
+mod loader;
 mod partitions;
+mod reader;
 mod table;
 mod writer;
 

@@ -8,13 +8,21 @@ use lockstep_wire::{SchemaVersion, Sequence, TableId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PartitionId(u64);
 
+/// What decides whether a row may be loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub table: TableId,
+    pub version: SchemaVersion,
+    pub sequence: Sequence,
+}
+
 /// Why a partition is paused.
 #[derive(Debug)]
 pub enum Hold {
     /// Until its table can take, or discard, this row.
-    Row { table: TableId, version: SchemaVersion, sequence: Sequence },
-    /// For good: its next record is not a row of ours.
-    Unreadable { _parked: Option<Parked> },
+    Row(Mark),
+    /// Until this row is below its floor, or for good if the record is no row of ours.
+    Unreadable { row: Option<Mark>, _parked: Option<Parked> },
 }
 
 #[derive(Debug)]

@@ -41,6 +41,7 @@ struct Loading {
     load: Load,
     origins: Origins,
     first: Sequence,
+    version: SchemaVersion,
     started: Instant,
     attempt: Option<AbortHandle>,
 }
@@ -131,8 +132,8 @@ impl Table {
             && let Some(lines) = &self.lines
         {
             let started = *self.last_start.insert(Instant::now());
-            self.loading =
-                Some(Loading { load: lines.load(body.into(), rows), origins, first, started, attempt: None });
+            let (load, version) = (lines.load(body.into(), rows), self.state.version);
+            self.loading = Some(Loading { load, origins, first, version, started, attempt: None });
         }
         if let Some(loading) = &mut self.loading {
             loading.attempt = Some(spawn(loading.load.clone()));
@@ -151,7 +152,8 @@ impl Table {
             return Vec::new();
         };
         WRITER_FAILURES.with_label_values(&name).inc();
-        if loading.first < self.state.floor {
+        // Once its version has passed, another writer has loaded these rows, and a retry would meet another schema.
+        if loading.first < self.state.floor || loading.version < self.state.version {
             return Vec::new();
         }
         let (backoff, until) = self.failing.get_or_insert_with(|| (Backoff::default(), Instant::now()));

@@ -1,0 +1,159 @@
+//! The Doris side of a writer: every table's buffered rows, within one budget of memory and of loads.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use lockstep_doris::{Frontend, Load, LoadError};
+use lockstep_wire::{Row, TableId, TableState};
+use tokio::task::{self, JoinError, JoinSet};
+
+use crate::partitions::{Mark, PartitionId};
+use crate::table::{Admission, Origins, Table};
+
+type Attempt = (TableId, Result<(), LoadError>);
+pub type Ended = Result<(task::Id, Attempt), JoinError>;
+
+pub struct Loader {
+    settings: lockstep_config::Writer,
+    frontend: Arc<Frontend>,
+    tables: HashMap<TableId, Table>,
+    /// The tables that have buffered rows.
+    active: HashSet<TableId>,
+    buffered_bytes: usize,
+    attempts: JoinSet<Attempt>,
+}
+
+impl Loader {
+    pub fn new(settings: &lockstep_config::Writer, frontend: Frontend) -> Self {
+        Self {
+            settings: settings.clone(),
+            frontend: Arc::new(frontend),
+            tables: HashMap::new(),
+            active: HashSet::new(),
+            buffered_bytes: 0,
+            attempts: JoinSet::new(),
+        }
+    }
+
+    /// Returns whether the table's topic changed.
+    pub fn learn(&mut self, state: TableState) -> Result<bool> {
+        let known = self.tables.get_mut(&state.table);
+        let moved = known.as_ref().and_then(|table| table.state.topic.as_ref()) != state.topic.as_ref();
+        match known {
+            Some(table) => table.update(state)?,
+            None => drop(self.tables.insert(state.table, Table::new(state)?)),
+        }
+        Ok(moved)
+    }
+
+    pub fn topics(&self) -> BTreeSet<String> {
+        self.tables.values().filter_map(|table| table.state.topic.clone()).collect()
+    }
+
+    pub fn users_of(&self, topic: &str) -> impl Iterator<Item = &TableState> {
+        self.tables.values().map(|table| &table.state).filter(move |state| state.topic.as_deref() == Some(topic))
+    }
+
+    pub fn has_rows(&self) -> bool {
+        !self.active.is_empty()
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.attempts.is_empty()
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.buffered_bytes >= self.settings.buffer_size.bytes()
+    }
+
+    pub fn admission(&self, row: Mark) -> Admission {
+        let batch_size = self.settings.batch_size.bytes();
+        let admit = |table: &Table| table.admission(row.version, row.sequence, batch_size, self.is_crowded());
+        self.tables.get(&row.table).map_or(Admission::AwaitVersion, admit)
+    }
+
+    /// Buffers a row that was admitted.
+    pub fn push(&mut self, row: &Row, partition: PartitionId, offset: i64) -> Result<()> {
+        let table = self.tables.get_mut(&row.table).context("the row's table is unknown")?;
+        if table.is_idle() {
+            self.active.insert(row.table);
+        }
+        self.buffered_bytes += table.push(row, partition, offset, self.settings.interval)?;
+        Ok(())
+    }
+
+    /// Where the buffered rows begin.
+    pub fn origins(&self) -> Origins {
+        self.active.iter().flat_map(|id| self.tables[id].origins()).collect()
+    }
+
+    pub fn hurry(&mut self, table: TableId) {
+        self.tables.entry(table).and_modify(Table::hurry);
+    }
+
+    /// Hurries every table, and returns those that are due and not failing.
+    pub fn due_at_the_end(&mut self) -> Vec<TableId> {
+        self.tables.values_mut().for_each(Table::hurry);
+        self.due().into_iter().filter(|id| !self.tables[id].is_failing()).collect()
+    }
+
+    /// Since when the table has waited for room, or `None` if no running load can give it any.
+    pub fn waiting_since(&self, table: TableId, asked: Instant) -> Option<Instant> {
+        let table = self.tables.get(&table).filter(|table| !table.is_failing() && self.is_loading())?;
+        Some(table.loading_since().map_or(asked, |since| since.min(asked)))
+    }
+
+    /// The tables whose next attempt should start, the most overdue first.
+    pub fn due(&mut self) -> Vec<TableId> {
+        self.active.retain(|id| !self.tables[id].is_idle());
+        self.buffered_bytes = self.active.iter().map(|id| self.tables[id].buffered_bytes()).sum();
+        let (now, crowded) = (Instant::now(), self.is_crowded());
+        let due = |&id: &TableId| {
+            let table = &self.tables[&id];
+            table.due().filter(|&due| due <= now || (crowded && !table.is_failing())).map(|due| (due, id))
+        };
+        self.active.iter().filter_map(due).collect::<BTreeSet<_>>().into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// Starts as many as there are free slots.
+    pub fn start(&mut self, due: Vec<TableId>) {
+        for id in due.into_iter().take(self.settings.concurrent_loads.get().saturating_sub(self.attempts.len())) {
+            let frontend = self.frontend.clone();
+            let spawn = |load: Load| self.attempts.spawn(async move { (id, load.send(&frontend).await) });
+            self.tables.get_mut(&id).expect("due tables are known").start_attempt(spawn);
+        }
+    }
+
+    pub fn try_next_ended(&mut self) -> Option<Ended> {
+        self.attempts.try_join_next_with_id()
+    }
+
+    pub async fn next_ended(&mut self, limit: Duration) -> Option<Ended> {
+        tokio::time::timeout(limit, self.attempts.join_next_with_id()).await.ok().flatten()
+    }
+
+    /// Returns the offsets that must be read again.
+    pub fn end(&mut self, ended: Ended) -> Result<Origins> {
+        let (task, (table, result)) = match ended {
+            Err(error) if error.is_cancelled() => return Ok(Origins::new()),
+            other => other?,
+        };
+        Ok(self.tables.get_mut(&table).map(|table| table.end_attempt(task, result)).unwrap_or_default())
+    }
+
+    /// Drops each batch that has a row from a partition which is no longer ours, and returns where its rows came from.
+    pub fn give_up(&mut self, topics: &HashSet<String>, is_ours: impl Fn(PartitionId) -> bool) -> Origins {
+        let mut dropped = Origins::new();
+        for table in self.tables.values_mut() {
+            if table.origins().any(|(id, _)| !is_ours(id)) {
+                dropped.extend(table.abandon());
+            }
+            if table.state.topic.as_ref().is_some_and(|topic| topics.contains(topic)) {
+                table.unpark();
+            }
+        }
+        dropped
+    }
+}

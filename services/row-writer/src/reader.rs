@@ -1,0 +1,154 @@
+//! The Kafka side of a writer: which partitions it reads, holds and reads again, and what it commits.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_kafka::{Cluster, Offsets};
+use rdkafka::consumer::BaseConsumer;
+
+use crate::group::{Callbacks, Group, Rebalance};
+use crate::partitions::{Hold, Partition, PartitionId, Partitions};
+use crate::table::Origins;
+
+pub struct Reader {
+    pub group: Group,
+    partitions: Partitions,
+    /// The partitions that have a hold.
+    held: HashSet<PartitionId>,
+}
+
+impl Reader {
+    pub fn join(cluster: &Cluster, sink: &str) -> Result<Self> {
+        let group = Group::join(cluster, &cluster.topics.writer_group(sink))?;
+        Ok(Self { group, partitions: Partitions::default(), held: HashSet::new() })
+    }
+
+    pub fn consumer(&self) -> Arc<BaseConsumer<Callbacks>> {
+        self.group.consumer.clone()
+    }
+
+    /// The partition, if it is ours and not held.
+    pub fn flowing(&self, topic: &str, index: i32) -> Option<PartitionId> {
+        self.partitions.find(topic, index).filter(|id| !self.held.contains(id))
+    }
+
+    pub fn owns(&self, id: PartitionId) -> bool {
+        self.partitions.owned.contains_key(&id)
+    }
+
+    /// Panics unless the partition is ours.
+    pub fn partition(&self, id: PartitionId) -> &Partition {
+        &self.partitions.owned[&id]
+    }
+
+    pub fn has_holds(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Notes that all before `next` is buffered, loaded or discarded.
+    pub fn advance(&mut self, id: PartitionId, next: i64) {
+        self.partitions.owned.entry(id).and_modify(|partition| partition.next = partition.next.max(next));
+    }
+
+    pub fn hold(&mut self, id: PartitionId, offset: i64, hold: Hold) -> Result<()> {
+        let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
+        (partition.next, partition.hold) = (offset, Some(hold));
+        self.held.insert(id);
+        self.group.pause(partition)
+    }
+
+    pub fn release_where(&mut self, is_over: impl Fn(&Hold) -> bool) -> Result<()> {
+        let is_free = |id: &PartitionId| self.partition(*id).hold.as_ref().is_some_and(&is_over);
+        let free: Vec<_> = self.held.iter().copied().filter(is_free).collect();
+        free.into_iter().try_for_each(|id| self.release(id))
+    }
+
+    fn release(&mut self, id: PartitionId) -> Result<()> {
+        match self.partitions.owned.get_mut(&id) {
+            Some(partition) if self.held.remove(&id) => {
+                partition.hold = None;
+                self.group.resume(partition)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads dropped rows again.
+    pub fn rewind(&mut self, origins: Origins) -> Result<()> {
+        for (id, offset) in origins {
+            if let Some(partition) = self.partitions.owned.get_mut(&id).filter(|partition| offset < partition.next) {
+                partition.next = offset;
+                self.group.seek(partition)?;
+                self.release(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the topics of which a partition was taken away.
+    pub fn follow_rebalances(&mut self) -> Result<HashSet<String>> {
+        let mut revoked = HashSet::new();
+        while let Ok(rebalance) = self.group.rebalances.try_recv() {
+            match rebalance? {
+                Rebalance::Assigned(places) => {
+                    places.into_iter().for_each(|(topic, index, offset)| self.partitions.assign(topic, index, offset));
+                }
+                Rebalance::Revoked(places) => {
+                    places.iter().for_each(|(topic, index, _)| self.partitions.revoke(topic, *index));
+                    revoked.extend(places.into_iter().map(|(topic, ..)| topic));
+                }
+            }
+            self.held.retain(|id| self.partitions.owned.contains_key(id));
+        }
+        Ok(revoked)
+    }
+
+    /// Only between polls does the consumer's position stand behind rows that were all taken.
+    pub fn skip_markers(&mut self) -> Result<()> {
+        for (topic, index, position) in self.group.positions()? {
+            if let Some(id) = self.flowing(&topic, index) {
+                self.advance(id, position);
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits up to the `buffered` rows, and returns whether Kafka has all those offsets.
+    pub fn commit(&mut self, buffered: Origins) -> Result<bool> {
+        // Any commit proves membership, so one is sent when a load may need the proof.
+        let needs_proof = !buffered.is_empty() && !self.group.is_confirmed();
+        let mut safe = self.partitions.safe_offsets(buffered.into_iter());
+        let proof = safe.keys().next().copied().filter(|_| needs_proof);
+        safe.retain(|&id, offset| *offset > self.partition(id).committed || Some(id) == proof);
+        let place = |(&id, &offset)| (self.partition(id).topic.clone(), self.partition(id).index, offset);
+        let places: Vec<_> = safe.iter().map(place).collect();
+        if !places.is_empty() && !self.group.commit(&places)? {
+            return Ok(false);
+        }
+        for (id, offset) in safe {
+            self.partitions.owned.entry(id).and_modify(|partition| partition.committed = offset);
+        }
+        Ok(true)
+    }
+
+    /// The partitions that no longer have the offset that we need, each with the first that it has.
+    pub fn find_expired(&self, cluster: &Cluster) -> Result<Origins> {
+        let offsets = Offsets::new(cluster, &cluster.topics.control("reader"))?;
+        let owned = &self.partitions.owned;
+        let asked: Vec<_> = owned.values().map(|partition| (partition.topic.as_str(), partition.index)).collect();
+        let bounds = offsets.starts(&asked)?.into_iter().zip(offsets.ends(&asked)?);
+        let expired = owned
+            .iter()
+            .zip(bounds)
+            .filter(|((_, partition), (start, end))| !(*start..=*end).contains(&partition.next));
+        Ok(expired.map(|((&id, _), (start, _))| (id, start)).collect())
+    }
+
+    pub fn restart_at(&mut self, id: PartitionId, start: i64) -> Result<()> {
+        let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
+        (partition.next, partition.committed, partition.hold) = (start, -1, None);
+        self.held.remove(&id);
+        self.group.restart(partition)
+    }
+}
