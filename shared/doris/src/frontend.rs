@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use lockstep_config::{Address, Secret};
+use anyhow::{Context, Result, anyhow, bail};
+use lockstep_config::Address;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +15,6 @@ const LIMIT: Duration = Duration::from_secs(10);
 pub struct Frontend {
     client: reqwest::Client,
     config: lockstep_config::Doris,
-    password: Secret,
     rotation: Mutex<Rotation>,
 }
 
@@ -34,7 +33,7 @@ impl Frontend {
             .no_proxy()
             .connect_timeout(LIMIT)
             .build()?;
-        let frontend = Self { client, config: config.clone(), password: config.secret()?, rotation: Mutex::default() };
+        let frontend = Self { client, config: config.clone(), rotation: Mutex::default() };
         frontend.live_backends().await?;
         Ok(frontend)
     }
@@ -82,7 +81,9 @@ impl Frontend {
     pub(crate) fn request(&self, method: Method, server: &Address, path: &[&str]) -> Result<RequestBuilder> {
         let mut url = Url::parse(&format!("http://{server}"))?;
         url.path_segments_mut().expect("an http URL has a path").clear().extend(path);
-        Ok(self.client.request(method, url).basic_auth(&self.config.user, Some(self.password.expose())).timeout(LIMIT))
+        // Asked each time, because a writer never reconnects, and would keep a rotated password's old value.
+        let password = self.config.secret()?;
+        Ok(self.client.request(method, url).basic_auth(&self.config.user, Some(password.expose())).timeout(LIMIT))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T> {
@@ -94,9 +95,11 @@ impl Frontend {
             data: serde_json::Value,
         }
         let server = &self.config.http_address;
-        let unreachable = || format!("cannot reach Doris at {server}; check doris.http_address, usually port 8030");
-        let mut response =
-            self.request(Method::GET, server, path)?.query(query).send().await.with_context(unreachable)?;
+        let unreachable = |error: reqwest::Error| {
+            let cause = anyhow::Error::new(error).root_cause().to_string();
+            anyhow!("cannot reach Doris at {server} ({cause}); check doris.http_address, usually port 8030")
+        };
+        let mut response = self.request(Method::GET, server, path)?.query(query).send().await.map_err(unreachable)?;
         if let Some(master) = redirect_target(&response) {
             response = self.request(Method::GET, &master, path)?.query(query).send().await?;
         }
@@ -108,7 +111,9 @@ impl Frontend {
                 bail!("Doris at {server} refused the login; check doris.user and doris.password")
             }
             Some(_) => bail!("Doris at {server} answered {:?}: {}", reply.msg, reply.data),
-            None => bail!("{server} answered {status}, unlike a Doris frontend; check doris.http_address"),
+            None => bail!(
+                "{server} answered {status}, unlike a Doris frontend; check doris.http_address, usually port 8030"
+            ),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Reply {
     status: String,
@@ -27,7 +27,8 @@ pub(crate) enum Verdict {
     },
 }
 
-const BAD_VALUE: &str = "correct the value in MySQL or the table in Doris";
+const BAD_VALUE: &str = "make the table in Doris take the value, or correct it in MySQL and then take the table out \
+    of the filter and back, so that a snapshot replaces the row in Kafka";
 const CHANGED_TABLE: &str = "undo what was done to the table in Doris";
 
 /// Failures that the same load would meet again. Any other is retried.
@@ -45,6 +46,17 @@ const REJECTIONS: [(&str, &str); 10] = [
 ];
 
 impl Reply {
+    /// Stands for an HTTP 401, which has no JSON.
+    pub fn access_denied() -> Self {
+        Self { status: "Fail".into(), message: "Access denied".into(), ..Self::default() }
+    }
+
+    /// The rejection, if it is one that a load would meet whatever its rows.
+    pub fn refusal_of_headers(&self) -> Option<Verdict> {
+        let is_about_headers = |verdict: &_| matches!(verdict, Verdict::Rejected { fix, .. } if *fix != BAD_VALUE);
+        (self.status == "Fail").then(|| self.verdict(0)).filter(is_about_headers)
+    }
+
     pub fn verdict(&self, rows_sent: u64) -> Verdict {
         let lower = self.message.to_lowercase();
         match (self.status.as_str(), self.existing_job_status.as_deref()) {

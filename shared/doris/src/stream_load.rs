@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use lockstep_config::Address;
 use lockstep_table::{TableName, quote_identifier};
 use reqwest::header::HeaderValue;
-use reqwest::{Method, Url};
+use reqwest::{Method, StatusCode, Url};
 
 use crate::Frontend;
 use crate::reply::{Reply, Verdict, without_row_data};
@@ -16,6 +16,7 @@ use crate::reply::{Reply, Verdict, without_row_data};
 const LOAD_LIMIT: Duration = Duration::from_secs(600);
 /// After this the attempt gives up its slot; the next finds the label again.
 const VISIBILITY_LIMIT: Duration = Duration::from_secs(10);
+const PROBE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -41,15 +42,16 @@ impl Load {
     /// `body` has one JSON object to a line, each with all of `columns`.
     pub fn new<'a>(table: TableName, columns: impl Iterator<Item = &'a str>, body: Bytes, rows: u64) -> Self {
         let columns = columns.map(quote_identifier).collect::<Vec<_>>().join(",");
-        Self { table, columns, label: format!("lockstep-{}", uuid::Uuid::new_v4()), body, rows }
+        Self { table, columns, label: new_label(), body, rows }
     }
 
     /// One attempt. Succeeds only when Doris shows the rows.
     pub async fn send(&self, frontend: &Frontend) -> Result<(), LoadError> {
         let backend = frontend.next_backend().await?;
-        let reply = self.put(frontend, &backend).await.with_context(|| {
-            format!("no reply from backend {backend}; if that address cannot be reached from here, set doris.backends")
-        })?;
+        let reply = match self.put(frontend, &backend).await {
+            Ok(reply) => reply,
+            Err(error) => return self.recover_reply(frontend, &backend, error).await,
+        };
         match reply.verdict(self.rows) {
             Verdict::Visible => Ok(()),
             Verdict::Committed => Ok(self.wait_until_visible(frontend).await?),
@@ -59,6 +61,33 @@ impl Load {
                 Err(LoadError::Rejected { cause: detail.unwrap_or(cause), fix })
             }
         }
+    }
+
+    /// A backend refuses a used label, a login or a table on seeing the headers, and hangs up while a large body is
+    /// still being written. Every retry would lose that reply again, so the answer is fetched in other ways.
+    async fn recover_reply(
+        &self,
+        frontend: &Frontend,
+        backend: &Address,
+        error: anyhow::Error,
+    ) -> Result<(), LoadError> {
+        if error.downcast_ref().is_some_and(reqwest::Error::is_connect) {
+            let fix = "if that address cannot be reached from here, set doris.backends";
+            return Err(error.context(format!("cannot reach backend {backend}; {fix}")).into());
+        }
+        match frontend.load_state(&self.table.database, &self.label).await.as_deref() {
+            Ok("COMMITTED" | "VISIBLE") => return Ok(self.wait_until_visible(frontend).await?),
+            Ok("PREPARE") => {}
+            _ => {
+                let empty = Self { label: new_label(), body: Bytes::new(), rows: 0, ..self.clone() };
+                if let Ok(Ok(reply)) = tokio::time::timeout(PROBE_LIMIT, empty.put(frontend, backend)).await
+                    && let Some(Verdict::Rejected { cause, fix }) = reply.refusal_of_headers()
+                {
+                    return Err(LoadError::Rejected { cause, fix });
+                }
+            }
+        }
+        Err(error.context(format!("no reply from backend {backend}")).into())
     }
 
     async fn put(&self, frontend: &Frontend, backend: &Address) -> Result<Reply> {
@@ -74,7 +103,11 @@ impl Load {
             .header("columns", HeaderValue::from_bytes(self.columns.as_bytes())?)
             .timeout(LOAD_LIMIT)
             .body(self.body.clone());
-        Ok(request.send().await?.error_for_status()?.json().await?)
+        let response = request.send().await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            return Ok(Reply::access_denied());
+        }
+        Ok(response.error_for_status()?.json().await?)
     }
 
     async fn wait_until_visible(&self, frontend: &Frontend) -> Result<()> {
@@ -88,6 +121,10 @@ impl Load {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+}
+
+fn new_label() -> String {
+    format!("lockstep-{}", uuid::Uuid::new_v4())
 }
 
 /// The log is asked of the backend that we reached, whatever host the reply names.
