@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
 use lockstep_config::Config;
-use lockstep_telemetry::{Readiness, supervise};
+use lockstep_telemetry::{Readiness, describe, supervise};
 use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -88,7 +88,7 @@ fn main() -> ExitCode {
         result
     });
     if let Err(error) = &result {
-        tracing::error!("{error:#}");
+        tracing::error!("{}", describe(error));
     }
     ExitCode::from(u8::from(result.is_err()))
 }
@@ -101,20 +101,36 @@ async fn host(config: Config, services: Vec<Service>) -> Result<()> {
 
     let shutdown = CancellationToken::new();
     let mut running = JoinSet::new();
-    for (service, readiness) in services.into_iter().zip(readiness) {
+    for (service, readiness) in services.into_iter().zip(readiness.clone()) {
         let (config, shutdown, runtime) = (config.clone(), shutdown.clone(), Handle::current());
         // Each service has its own thread, because its main loop blocks in Kafka's commits and polls.
-        running.spawn_blocking(move || runtime.block_on(service.run(&config, &readiness, &shutdown)));
+        let run = move || runtime.block_on(service.run(&config, &readiness, &shutdown));
+        running.spawn_blocking(move || (service.name(), run()));
     }
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        Some(ended) = running.join_next() => return ended?,
+        Some(ended) = running.join_next() => return ended?.1,
     }
     tracing::info!("draining");
+    // One that is still starting has nothing to drain, and may be waiting for a server.
+    let mut awaited: Vec<_> = readiness.iter().filter(|service| service.is_ready()).map(Readiness::name).collect();
     shutdown.cancel();
-    let Ok(results) = tokio::time::timeout(DRAIN_LIMIT, running.join_all()).await else {
-        bail!("the drain took over {DRAIN_LIMIT:?}; nothing is lost, the next start repeats the unfinished work");
+    let drain = async {
+        let mut outcome = Ok(());
+        while !awaited.is_empty()
+            && let Some(ended) = running.join_next().await
+        {
+            let (name, result) = ended?;
+            if awaited.extract_if(.., |awaited| *awaited == name).count() > 0 {
+                outcome = outcome.and(result);
+            }
+        }
+        outcome
     };
-    results.into_iter().collect::<Result<()>>().inspect(|()| tracing::info!("drained"))
+    let Ok(outcome) = tokio::time::timeout(DRAIN_LIMIT, drain).await else {
+        let late = awaited.join(" and ");
+        bail!("{late} did not drain in {DRAIN_LIMIT:?}; nothing is lost, the next start repeats the unfinished work");
+    };
+    outcome.inspect(|()| tracing::info!("drained"))
 }

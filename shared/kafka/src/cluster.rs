@@ -1,6 +1,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow};
+use futures_util::future::select_ok;
+use lockstep_config::Address;
 use lockstep_wire::Topics;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{
@@ -9,6 +11,7 @@ use rdkafka::admin::{
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::types::RDKafkaErrorCode;
+use tokio::net::TcpStream;
 
 use crate::{TIMEOUT, TopicKind};
 
@@ -25,6 +28,9 @@ impl Cluster {
     /// Connects, and creates the control topics that every service uses.
     pub async fn connect(config: &lockstep_config::Config, service: &str) -> Result<Self> {
         let brokers = config.kafka.brokers.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        knock(&config.kafka.brokers)
+            .await
+            .map_err(|cause| anyhow!("cannot reach Kafka at {brokers} ({cause}); check kafka.brokers"))?;
         let mut client = ClientConfig::new();
         client
             .set("bootstrap.servers", &brokers)
@@ -37,11 +43,7 @@ impl Cluster {
             .set("topic.metadata.refresh.fast.interval.ms", "10");
         let admin: AdminClient<_> = client.create()?;
         let size = admin.inner().fetch_metadata(None, TIMEOUT).map(|metadata| metadata.brokers().len()).with_context(
-            || {
-                format!(
-                    "cannot reach Kafka at {brokers}; check kafka.brokers, and that it has a plaintext listener there"
-                )
-            },
+            || format!("{brokers} does not answer like Kafka; check that kafka.brokers names a plaintext listener"),
         )?;
         let replication = config.kafka.replication.map_or(size.min(3) as i32, |replication| replication.get().into());
         let cluster =
@@ -162,6 +164,13 @@ impl Cluster {
         }
         Ok(())
     }
+}
+
+/// librdkafka would retry a refused connection or an unknown host until its time is up, and then not say which it was.
+async fn knock(brokers: &[Address]) -> Result<()> {
+    let attempts = brokers.iter().map(|broker| Box::pin(TcpStream::connect((broker.host.as_str(), broker.port))));
+    tokio::time::timeout(TIMEOUT, select_ok(attempts)).await.map_err(|_| anyhow!("no answer"))??;
+    Ok(())
 }
 
 fn options() -> AdminOptions {

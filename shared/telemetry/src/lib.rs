@@ -7,6 +7,6 @@ mod parked;
 mod supervise;
 
 pub use http::serve;
-pub use logs::init_logs;
+pub use logs::{describe, init_logs};
 pub use parked::Parked;
 pub use supervise::{Backoff, Fatal, Readiness, supervise};

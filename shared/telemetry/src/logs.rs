@@ -3,6 +3,12 @@ use std::io::IsTerminal;
 use lockstep_config::LogFormat;
 use tracing_subscriber::EnvFilter;
 
+/// The error and its causes on one line, less the causes that the MySQL driver has already quoted.
+pub fn describe(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}
+
 pub fn init_logs(format: LogFormat) {
     // rdkafka logs even the end of a partition as an error. What matters reaches us as a result.
     let filter = EnvFilter::new(format!("info,rdkafka=off,{}", std::env::var("RUST_LOG").unwrap_or_default()));

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use crate::describe;
 use crate::metrics::RESTARTS;
 
 /// An error that starting over cannot cure. Its text names the fix.
@@ -71,7 +72,7 @@ pub async fn supervise(
             backoff = Backoff::default();
         }
         let delay = backoff.next_delay();
-        tracing::warn!("{} starts over in {delay:?}: {error:#}", readiness.name);
+        tracing::warn!("{} starts over in {delay:?}: {}", readiness.name, describe(&error));
         restarts.inc();
         if shutdown.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
             return Ok(());
