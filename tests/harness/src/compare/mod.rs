@@ -36,7 +36,7 @@ impl Databases {
 #[derive(Clone)]
 pub struct Comparison {
     pub(crate) mysql: Sql,
-    doris: Sql,
+    pub(crate) doris: Sql,
     pub databases: Databases,
     /// The pipeline's `doris.time_zone`. MySQL must know a named zone, from its time zone tables.
     pub time_zone: String,

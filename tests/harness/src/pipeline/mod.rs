@@ -15,6 +15,9 @@ pub use service::{Role, Service};
 use crate::wait::POLL_INTERVAL;
 use crate::{BinlogPosition, Comparison};
 
+/// A difference that lasts this long, with every captured row loaded, is not worth waiting for any longer.
+const FINAL_AFTER: Duration = Duration::from_secs(5);
+
 /// Its processes are killed when it is dropped.
 pub struct Pipeline {
     /// Starts the name of each of its topics.
@@ -68,6 +71,32 @@ impl Pipeline {
         service.with_context(|| format!("no {} is running", role.subcommand()))?.metrics().await
     }
 
+    /// Waits until the series with these labels add up to `least` or more, and gives their sum.
+    pub async fn wait_for_metric(
+        &mut self,
+        role: Role,
+        name: &str,
+        labels: &[(&str, &str)],
+        least: u64,
+    ) -> Result<u64> {
+        self.wait_until(async |pipeline| {
+            let sum = pipeline.metrics(role).await?.sum(name, labels);
+            ensure!(sum >= least, "{name}{labels:?} is {sum}, short of {least}");
+            Ok(sum)
+        })
+        .await
+    }
+
+    /// Waits until Doris gives this one value for the query.
+    pub async fn wait_for_doris(&mut self, query: &str, wanted: &str) -> Result<()> {
+        self.wait_until(async |pipeline| {
+            let found: String = pipeline.comparison.doris.one(query).await?;
+            ensure!(found == wanted, "{query} gives {found:?}, not {wanted:?}");
+            Ok(())
+        })
+        .await
+    }
+
     /// The snapshots, since capture last started, that were not a table's first.
     pub async fn repeat_snapshots(&self) -> Result<u64> {
         let metrics = self.metrics(Role::Capture).await?;
@@ -117,7 +146,25 @@ impl Pipeline {
             let differences = differences.map_or("Doris equals MySQL".to_owned(), |error| format!("{error:#}"));
             return Err(self.with_logs(anyhow!("{error:#}\n{differences}")));
         }
-        self.wait_until(async |pipeline| pipeline.comparison.ensure_equal().await).await
+        let mut unchanged = (String::new(), Instant::now());
+        let verdict = self.wait_until(async |pipeline| {
+            let Err(differences) = pipeline.comparison.ensure_equal().await else { return Ok(Ok(())) };
+            if unchanged.0 != differences.to_string() || !pipeline.has_loaded_all().await? {
+                unchanged = (differences.to_string(), Instant::now());
+            }
+            if unchanged.1.elapsed() < FINAL_AFTER { Err(differences) } else { Ok(Err(differences)) }
+        });
+        verdict.await?.map_err(|differences| self.with_logs(differences))
+    }
+
+    /// Only the counters of one process that never started over can tell.
+    async fn has_loaded_all(&self) -> Result<bool> {
+        let [only @ Service { role: Role::Run, lives: 1, .. }] = &self.services[..] else { return Ok(false) };
+        let metrics = only.metrics().await?;
+        let sum = |name| metrics.sum(name, &[]);
+        Ok(sum("lockstep_service_restarts_total") + sum("lockstep_capture_snapshots_pending") == 0
+            && sum("lockstep_applier_ddl_records") >= sum("lockstep_capture_ddl_records")
+            && sum("lockstep_writer_rows_loaded_total") == sum("lockstep_capture_rows_total"))
     }
 
     async fn ensure_captured(&self, end: BinlogPosition) -> Result<()> {

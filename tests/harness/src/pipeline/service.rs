@@ -41,6 +41,8 @@ impl Role {
 pub struct Service {
     pub role: Role,
     pub(super) process: Process,
+    /// How often it has been started.
+    pub(super) lives: u32,
     port: Port,
     http: reqwest::Client,
 }
@@ -52,7 +54,7 @@ impl Service {
         process.command().args([role.subcommand(), "--config"]).arg(config);
         process.command().env("LOCKSTEP__HTTP__LISTEN", port.address.to_string());
         let http = reqwest::Client::builder().no_proxy().timeout(HTTP_TIMEOUT).build()?;
-        Ok(Self { role, process, port, http })
+        Ok(Self { role, process, lives: 0, port, http })
     }
 
     pub fn acts_as(&self, role: Role) -> bool {
@@ -66,6 +68,7 @@ impl Service {
     }
 
     pub fn start(&mut self) -> Result<()> {
+        self.lives += 1;
         self.process.start()
     }
 
