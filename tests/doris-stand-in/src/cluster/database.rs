@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use super::jobs::Job;
 use super::transactions::{Batch, Transactions};
 use crate::settings::{Settings, millis};
+use crate::sql::View;
+use crate::table::additions::NO_COMPACTION;
 use crate::table::schema::Schema;
 use crate::table::storage::{Change, Storage};
 
@@ -34,11 +36,17 @@ impl Table {
 #[derive(Default)]
 pub struct Database {
     pub tables: BTreeMap<String, Table>,
+    pub views: BTreeMap<String, View>,
     pub transactions: Transactions,
     pub jobs: Vec<Job>,
 }
 
 impl Database {
+    /// Tables and views share their names.
+    pub fn has(&self, name: &str) -> bool {
+        self.tables.contains_key(name) || self.views.contains_key(name)
+    }
+
     pub fn table(&mut self, name: &str) -> Result<&mut Table> {
         self.tables.get_mut(name).with_context(|| format!("Unknown table '{name}'"))
     }
@@ -62,7 +70,7 @@ impl Database {
     }
 
     pub fn rename_table(&mut self, from: &str, to: String) -> Result<()> {
-        ensure!(!self.tables.contains_key(&to), "Table name[{to}] is already used");
+        ensure!(!self.has(&to), "Table name[{to}] is already used");
         let table = self.take_table(from)?;
         self.tables.insert(to, table);
         Ok(())
@@ -126,7 +134,7 @@ impl Database {
             let table = self.tables.values_mut().find(|table| table.id == job.table);
             job.advance(table, &self.transactions, settings, now);
         }
-        for table in self.tables.values_mut().filter(|table| !table.schema.is_on("disable_auto_compaction")) {
+        for table in self.tables.values_mut().filter(|table| !table.schema.is_on(NO_COMPACTION)) {
             table.storage.purge_tombstones(|at| at + millis(settings.tombstone_retention_ms) <= now);
         }
     }

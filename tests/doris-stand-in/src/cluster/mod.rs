@@ -20,6 +20,8 @@ pub struct Cluster {
     pub settings: Settings,
     pub faults: Faults,
     pub databases: BTreeMap<String, Database>,
+    /// Each user but `root`, with the databases and names that it may read.
+    pub readers: BTreeMap<String, Vec<(String, String)>>,
     /// The latest logs of filtered rows, by transaction.
     pub error_logs: VecDeque<(u64, String)>,
     last_id: u64,
@@ -28,7 +30,14 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(settings: Settings) -> Self {
         let databases = SYSTEM_DATABASES.map(|name| (name.to_owned(), Database::default())).into();
-        Self { settings, faults: Faults::default(), databases, error_logs: VecDeque::new(), last_id: 10_000 }
+        Self {
+            settings,
+            faults: Faults::default(),
+            databases,
+            readers: BTreeMap::new(),
+            error_logs: VecDeque::new(),
+            last_id: 10_000,
+        }
     }
 
     /// Tables, partitions, transactions and jobs share one counter, so ids also tell which came first.

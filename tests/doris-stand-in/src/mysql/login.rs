@@ -30,7 +30,8 @@ const CAPABILITIES: u32 = LONG_PASSWORD
 pub struct Login {
     pub user: String,
     pub database: Option<String>,
-    pub is_valid: bool,
+    pub is_root: bool,
+    pub has_password: bool,
 }
 
 struct Response<'a> {
@@ -77,7 +78,8 @@ pub async fn handshake(packets: &mut Packets, password: &str) -> Result<Login> {
     Ok(Login {
         user: text(response.user),
         database: Some(text(response.database)).filter(|name| !name.is_empty()),
-        is_valid: response.user == USER.as_bytes() && proof == scramble(password, salt),
+        has_password: !proof.is_empty(),
+        is_root: response.user == USER.as_bytes() && proof == scramble(password, salt),
     })
 }
 

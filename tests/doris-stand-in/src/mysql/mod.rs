@@ -26,12 +26,13 @@ const RESET_CONNECTION: u8 = 0x1F;
 pub async fn serve(stream: TcpStream, server: Arc<Server>) -> Result<()> {
     let mut packets = Packets::new(stream);
     let login = login::handshake(&mut packets, &server.password).await?;
-    if !login.is_valid {
+    let is_reader = !login.has_password && server.cluster.lock().readers.contains_key(&login.user);
+    if !login.is_root && !is_reader {
         let text = format!("Access denied for user '{}@127.0.0.1'", login.user);
         packets.write(&reply::error(ACCESS_DENIED, "28000", &text)).await?;
         return packets.flush().await;
     }
-    let mut session = Session::new(server);
+    let mut session = Session::new(server, login.user);
     let welcome = login.database.map_or(Ok(Outcome::DONE), |name| session.use_database(&name));
     let is_refused = welcome.is_err();
     reply::send(&mut packets, welcome, false).await?;

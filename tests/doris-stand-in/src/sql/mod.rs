@@ -6,8 +6,10 @@ mod query;
 mod session;
 mod show;
 mod statement;
+mod views;
 mod write;
 
 pub use parse::names as parse_names;
 pub use query::Relation;
 pub use session::{Outcome, SERVER_VERSION, Session};
+pub use views::View;

@@ -15,6 +15,7 @@ use crate::table::value;
 const TEXT: DataType = DataType::Varchar(MAX_VARCHAR_BYTES);
 
 /// Rows, and the columns to read from them.
+#[derive(Clone)]
 pub struct Relation {
     pub columns: Vec<Column>,
     pub rows: Vec<Cells>,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::query::Relation;
 use super::statement::{Item, Select, Show, Statement, TableName};
-use super::{parse, show, write};
+use super::{parse, show, views, write};
 use crate::table::create;
 use crate::table::names::Names;
 use crate::{Server, USER, not_modelled};
@@ -25,13 +25,14 @@ impl Outcome {
 
 pub struct Session {
     server: Arc<Server>,
+    user: String,
     database: Option<String>,
     unicode_names: bool,
 }
 
 impl Session {
-    pub fn new(server: Arc<Server>) -> Self {
-        Self { server, database: None, unicode_names: false }
+    pub fn new(server: Arc<Server>, user: String) -> Self {
+        Self { server, user, database: None, unicode_names: false }
     }
 
     /// Forgets what SET did.
@@ -64,6 +65,8 @@ impl Session {
 
     fn execute(&mut self, statement: Statement) -> Result<Outcome> {
         let names = Names { rules: self.server.cluster.lock().settings.name_rules, unicode: self.unicode_names };
+        let only_reads = matches!(statement, Statement::Select(_) | Statement::Set { .. } | Statement::Use(_));
+        ensure!(self.user == USER || only_reads, not_modelled("any statement but SELECT from a user other than root"));
         match statement {
             Statement::Select(select) => return self.select(select).map(Outcome::Rows),
             Statement::Show(show) => return self.show(show).map(Outcome::Rows),
@@ -74,6 +77,15 @@ impl Session {
             Statement::Insert(name, columns, select) => {
                 let selected = self.select(select)?;
                 return self.target(&name, names)?.insert(&mut self.server.cluster.lock(), &columns, &selected);
+            }
+            Statement::View(name, definition) => {
+                views::define(&mut self.server.cluster.lock(), self.resolve(&name.database)?, &name.table, definition)?;
+            }
+            Statement::CreateUser(user) => drop(self.server.cluster.lock().readers.entry(user).or_default()),
+            Statement::Grant(name, user) => {
+                let readers = &mut self.server.cluster.lock().readers;
+                let grants = readers.get_mut(&user).with_context(|| format!("user '{user}'@'%' does not exist"))?;
+                grants.push((self.resolve(&name.database)?.to_owned(), name.table));
             }
             Statement::Set { name, value } => self.set(&name, &value)?,
             Statement::Sync => {}
@@ -128,9 +140,10 @@ impl Session {
                 "information_schema" => show::information_schema(&self.server.cluster.lock(), &table)?,
                 database => {
                     let mut cluster = self.server.cluster.lock();
-                    let table = cluster.database(database)?.table(&table)?;
-                    let rows = table.storage.scan().map(|(cells, _)| cells.clone()).collect();
-                    Relation { columns: table.schema.columns.clone(), rows }
+                    let name = (database.to_owned(), table);
+                    let is_allowed = cluster.readers.get(&self.user).is_none_or(|grants| grants.contains(&name));
+                    ensure!(is_allowed, "SELECT command denied to user '{}' for table '{}'", self.user, name.1);
+                    views::read(&mut cluster, database, &name.1)?
                 }
             },
         };
@@ -141,7 +154,7 @@ impl Session {
         let (Item::Variable(name) | Item::Function(name)) = item else { return Ok(None) };
         Ok(Some(match (matches!(item, Item::Function(_)), name.as_str()) {
             (true, "database") => return Ok(self.database.clone()),
-            (true, "user") => format!("'{USER}'@'127.0.0.1'"),
+            (true, "user") => format!("'{}'@'127.0.0.1'", self.user),
             (_, "version") => SERVER_VERSION.to_owned(),
             (false, "version_comment") => "doris-stand-in, not Apache Doris".to_owned(),
             (false, "max_allowed_packet") => crate::mysql::MAX_MESSAGE_BYTES.to_string(),
@@ -161,6 +174,8 @@ impl Session {
         };
         Ok(match what {
             Show::Describe(name) => show::describe(&*schema(&name)?, old_spellings),
+            Show::DescribeAll(name) => show::describe_all(&name.table, &*schema(&name)?),
+            Show::ViewStates(database) => views::states(&mut cluster, &database)?,
             Show::FullColumns(name) => show::full_columns(&*schema(&name)?),
             Show::CreateTable(name) => {
                 let sql = create::print(&name.table, &*schema(&name)?, old_spellings);
@@ -169,7 +184,8 @@ impl Session {
             Show::Databases => show::names("Database", cluster.databases.keys()),
             Show::Tables(database) => {
                 let name = self.resolve(&database)?;
-                show::names(&format!("Tables_in_{name}"), cluster.database(name)?.tables.keys())
+                let database = cluster.database(name)?;
+                show::names(&format!("Tables_in_{name}"), database.tables.keys().chain(database.views.keys()))
             }
             Show::Jobs(database, selection) => {
                 show::jobs(&cluster.database(self.resolve(&database)?)?.jobs).narrow(selection)?

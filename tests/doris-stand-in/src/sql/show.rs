@@ -36,6 +36,21 @@ pub fn describe(schema: &Schema, old_spellings: bool) -> Relation {
     Relation::of_text(["Field", "Type", "Null", "Key", "Default", "Extra"], rows)
 }
 
+/// The table and then each synchronous materialized view, named in its first row, with an empty row between them.
+/// Doris prints more headings.
+pub fn describe_all(table: &str, schema: &Schema) -> Relation {
+    let base = schema.columns.iter().map(|column| column.slot).collect();
+    let views = schema.views.iter().map(|view| (view.name.as_str(), &view.slots));
+    let mut rows = Vec::new();
+    for (name, slots) in std::iter::once((table, &base)).chain(views) {
+        let columns = slots.iter().filter_map(|slot| schema.in_slot(*slot)).enumerate();
+        rows.extend(columns.map(|(index, column)| [either(index == 0, name, ""), text(&column.name)]));
+        rows.push([text(""), text("")]);
+    }
+    rows.pop();
+    Relation::of_text(["IndexName", "Field"], rows)
+}
+
 /// `Type` has no length, as in the release that answers this from `information_schema`.
 pub fn full_columns(schema: &Schema) -> Relation {
     let rows = schema.columns.iter().map(|column| {

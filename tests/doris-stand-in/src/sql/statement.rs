@@ -2,9 +2,12 @@
 
 use std::cmp::Ordering;
 
+use super::views;
+use crate::table::additions::Edit;
 use crate::table::alter::Clause;
 use crate::table::create::Definition;
 
+#[derive(Clone)]
 pub struct TableName {
     pub database: Option<String>,
     pub table: String,
@@ -30,6 +33,10 @@ pub enum Statement {
     Write(TableName, Write),
     /// The table, its listed columns, and their values.
     Insert(TableName, Vec<String>, Select),
+    View(TableName, views::Definition),
+    CreateUser(String),
+    /// The right to read a table or a view, and the user who gets it.
+    Grant(TableName, String),
     Show(Show),
     Select(Select),
 }
@@ -37,6 +44,7 @@ pub enum Statement {
 pub enum Write {
     Create { source: Source, if_not_exists: bool },
     Alter(Vec<Clause>),
+    Edit(Edit),
     CancelAlter,
     Truncate,
     Drop { if_exists: bool, force: bool },
@@ -52,11 +60,14 @@ pub enum Show {
     Databases,
     Tables(Option<String>),
     Describe(TableName),
+    DescribeAll(TableName),
+    ViewStates(String),
     FullColumns(TableName),
     CreateTable(TableName),
     Jobs(Option<String>, Selection),
 }
 
+#[derive(Clone)]
 pub struct Select {
     /// Each with its heading.
     pub items: Vec<(Item, String)>,
@@ -64,6 +75,17 @@ pub struct Select {
     pub selection: Selection,
 }
 
+impl Select {
+    /// The columns that it lists, if it lists nothing else.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        self.items
+            .iter()
+            .map(|(item, _)| if let Item::Column(name) = item { Some(name.clone()) } else { None })
+            .collect()
+    }
+}
+
+#[derive(Clone)]
 pub enum Item {
     All,
     Count,
@@ -76,7 +98,7 @@ pub enum Item {
 }
 
 /// WHERE, ORDER BY and LIMIT.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     pub condition: Option<Condition>,
     /// Each column with whether it is descending.
@@ -85,6 +107,7 @@ pub struct Selection {
     pub limit: Option<usize>,
 }
 
+#[derive(Clone)]
 pub enum Condition {
     /// True when the column's order against the literal is one of `accepted`.
     Compare {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::session::Outcome;
 use super::statement::{Condition, Source, Statement, TableName, Write};
-use super::{Relation, insert, parse, query};
+use super::{Relation, insert, parse, query, views};
 use crate::cluster::database::Table;
 use crate::cluster::jobs::{Job, Work};
 use crate::cluster::transactions::Batch;
@@ -31,12 +31,19 @@ impl Target<'_> {
         ensure!(!SYSTEM_DATABASES.contains(&self.database), "Cannot change the system database '{}'", self.database);
         let id = cluster.next_id();
         let database = cluster.database(self.database)?;
-        let exists = database.tables.contains_key(self.table);
+        let exists = database.has(self.table);
         match change {
             Write::Create { if_not_exists: true, .. } if exists => {}
             Write::Create { .. } if exists => bail!("Table '{}' already exists", self.table),
             Write::Create { source, .. } => self.create(cluster, id, source)?,
-            Write::Alter(clauses) => self.alter(cluster, id, clauses)?,
+            Write::Alter(clauses) => {
+                let outdates_views = clauses.iter().any(Clause::outdates_views);
+                self.alter(cluster, id, clauses)?;
+                if outdates_views {
+                    views::outdate(cluster, self.database, self.table);
+                }
+            }
+            Write::Edit(edit) => edit.apply(Arc::make_mut(&mut database.idle_table(self.table)?.schema))?,
             Write::CancelAlter => {
                 let table = database.table(self.table)?.id;
                 let job = database.jobs.iter_mut().find(|job| job.table == table && job.ended.is_none());
@@ -47,7 +54,10 @@ impl Target<'_> {
                 (table.partition, table.storage) = (id, Storage::default());
             }
             Write::Drop { if_exists: true, .. } if !exists => {}
-            Write::Drop { force, .. } => database.drop_table(self.table, force)?,
+            Write::Drop { force, .. } => {
+                database.drop_table(self.table, force)?;
+                views::outdate(cluster, self.database, self.table);
+            }
             Write::Delete(condition) => return self.delete(cluster, id, &condition),
         }
         Ok(Outcome::DONE)

@@ -49,6 +49,14 @@ impl Clause {
         }
     }
 
+    /// Whether it puts the table's asynchronous materialized views in the state `SCHEMA_CHANGE`.
+    pub fn outdates_views(&self) -> bool {
+        matches!(
+            self,
+            Self::Drop(_) | Self::Modify(..) | Self::RenameColumn(..) | Self::Rename(_) | Self::Replace { .. }
+        )
+    }
+
     /// Whether SHOW ALTER TABLE COLUMN lists it.
     pub fn is_schema_change(&self) -> bool {
         self.operation() == SCHEMA_CHANGE
@@ -143,6 +151,10 @@ impl Draft<'_> {
         let column = self.new.columns.remove(position);
         ensure!(!column.key, "Can not drop key column in Unique data model table");
         ensure!(self.new.sequence != Sequence::Visible(column.slot), "Can not drop sequence mapping column[{name}]");
+        if let Some(view) = self.new.view_on(column.slot) {
+            bail!("Can not drop column contained by mv, mv={view}");
+        }
+        self.new.indexes.retain(|index| !index.slots.contains(&column.slot));
         Ok(())
     }
 
@@ -152,6 +164,9 @@ impl Draft<'_> {
         let name = &old.name;
         ensure!(!self.new.hash_slots.contains(&old.slot), "Can not modify partition or distribution column : {name}");
         ensure!(self.new.sequence != Sequence::Visible(old.slot), "Can not alter sequence column[{name}]");
+        if let Some(view) = self.new.view_on(old.slot) {
+            bail!("Can not modify column contained by mv, mv={view}");
+        }
         ensure!(old.key == new.key, "Can not change aggregation type: column {name} must stay a key or a value column");
         old.data_type.check_alter_to(new.data_type)?;
         ensure!(new.nullable || !old.nullable, "Can not change from nullable to non-nullable");
@@ -183,7 +198,8 @@ impl Draft<'_> {
     fn rename(&mut self, from: &str, to: String) -> Result<()> {
         self.names.check_column(&to)?;
         ensure!(!same_column(from, &to), "Same column name");
-        self.position(from)?;
+        let slot = self.column(from)?.slot;
+        ensure!(self.new.view_on(slot).is_none(), "Column[{from}] have materialized view index");
         ensure!(self.new.position(&to).is_none(), "Column name[{to}] is already used");
         self.column(from)?.name = to;
         Ok(())

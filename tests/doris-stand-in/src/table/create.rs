@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::additions::NO_COMPACTION;
 use super::names::{Names, same_column};
 use super::schema::{Column, DefaultValue, Schema, Sequence};
 use super::types::DataType;
@@ -33,8 +34,17 @@ impl Definition {
 
         let slot_count = columns.len();
         let sequence = Sequence::None;
-        let mut schema =
-            Schema { columns, slot_count, hash_slots: vec![], buckets, sequence, comment, properties: vec![] };
+        let mut schema = Schema {
+            columns,
+            slot_count,
+            hash_slots: vec![],
+            buckets,
+            sequence,
+            comment,
+            properties: vec![],
+            views: vec![],
+            indexes: vec![],
+        };
         for column in &schema.columns {
             ensure!(schema.position(&column.name) == Some(column.slot), "Duplicate column name '{}'", column.name);
         }
@@ -53,7 +63,7 @@ impl Definition {
                         value.parse().ok().filter(|n| *n > 0u16).context("Replication num should be 1 or more")?;
                 }
                 ("enable_unique_key_merge_on_write" | "light_schema_change", "true") => {}
-                ("disable_auto_compaction" | "enable_mow_light_delete", "true" | "false") => {}
+                (NO_COMPACTION | "enable_mow_light_delete", "true" | "false") => {}
                 (SEQUENCE_COLUMN_PROPERTY, _) => {
                     let column = schema
                         .column(&value)
@@ -69,6 +79,9 @@ impl Definition {
                 _ => bail!(not_modelled(format_args!("the table property '{name}' = '{value}'"))),
             }
             schema.properties.push((name, value));
+        }
+        if schema.properties.iter().all(|(name, _)| name != NO_COMPACTION) {
+            schema.properties.push((NO_COMPACTION.to_owned(), "false".to_owned()));
         }
         ensure!(
             replicas <= backends.into(),
@@ -105,13 +118,17 @@ pub fn print(table: &str, schema: &Schema, old_spellings: bool) -> String {
         let data_type = column.data_type.spelling(old_spellings);
         format!("  `{}` {data_type} {null}{default}{}", column.name, comment(" ", &column.comment))
     });
+    let indexes = schema.indexes.iter().map(|index| {
+        let columns = list(index.slots.iter().filter_map(|slot| schema.in_slot(*slot)).collect());
+        format!("  INDEX {} ({columns}) USING INVERTED", index.name)
+    });
     let properties = (schema.properties.iter().map(|(name, value)| (name.as_str(), value)))
         .chain(schema.sequence_column().map(|column| (SEQUENCE_COLUMN_PROPERTY, &column.name)))
         .map(|(name, value)| format!("\"{name}\" = {}", quote(value)));
     format!(
         "CREATE TABLE `{table}` (\n{}\n) ENGINE=OLAP\nUNIQUE KEY({}){}\n\
          DISTRIBUTED BY HASH({}) BUCKETS {}\nPROPERTIES (\n{}\n);",
-        columns.collect::<Vec<_>>().join(",\n"),
+        columns.chain(indexes).collect::<Vec<_>>().join(",\n"),
         list(schema.keys().collect()),
         comment("\n", &schema.comment),
         list(schema.hash_slots.iter().filter_map(|slot| schema.in_slot(*slot)).collect()),

@@ -9,6 +9,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{Timestamp, tz::TimeZone};
 
+use super::additions::Addition;
 use super::cells::{self, Cells};
 use super::names::{Names, same_column};
 use super::types::DataType;
@@ -53,6 +54,9 @@ pub struct Schema {
     pub comment: String,
     /// As given, but for `function_column.sequence_col`, which follows its column's name.
     pub properties: Vec<(String, String)>,
+    /// The synchronous materialized views.
+    pub views: Vec<Addition>,
+    pub indexes: Vec<Addition>,
 }
 
 impl fmt::Display for DefaultValue {

@@ -5,6 +5,7 @@ mod client;
 
 mod conformance {
     mod alter;
+    mod analysts;
     mod create;
     mod deletes;
     mod fields;

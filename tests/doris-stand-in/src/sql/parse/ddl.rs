@@ -125,11 +125,12 @@ fn position(tokens: &mut Tokens) -> Result<Option<Position>> {
     Ok(tokens.after("AFTER", Tokens::name)?.map(Position::After))
 }
 
+pub fn property(tokens: &mut Tokens) -> Result<(String, String)> {
+    let name = tokens.text()?;
+    tokens.expect("=")?;
+    Ok((name, tokens.text()?))
+}
+
 fn properties(tokens: &mut Tokens) -> Result<Vec<(String, String)>> {
-    let property = |tokens: &mut Tokens| {
-        let name = tokens.text()?;
-        tokens.expect("=")?;
-        Ok((name, tokens.text()?))
-    };
     Ok(tokens.after("PROPERTIES", |tokens| tokens.list(property))?.unwrap_or_default())
 }

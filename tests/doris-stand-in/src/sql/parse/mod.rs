@@ -1,5 +1,6 @@
 //! Parses statements.
 
+mod analysts;
 mod ddl;
 mod select;
 mod tokens;
@@ -10,6 +11,7 @@ use self::ddl::Ddl;
 use self::tokens::Tokens;
 use super::statement::{Show, Statement, TableName, Write};
 use crate::settings::Settings;
+use crate::table::additions::Edit;
 
 pub fn statements(sql: &str, settings: &Settings) -> Result<Vec<Statement>> {
     let ddl = Ddl { unescape_defaults: settings.unescape_defaults };
@@ -33,12 +35,15 @@ fn finish(tokens: &Tokens) -> Result<()> {
 }
 
 fn statement(tokens: &mut Tokens, ddl: Ddl) -> Result<Statement> {
-    Ok(if tokens.eat("SELECT") {
+    Ok(if let Some(statement) = analysts::statement(tokens)? {
+        statement
+    } else if tokens.eat("SELECT") {
         Statement::Select(select::select(tokens)?)
     } else if tokens.eat("SHOW") {
         Statement::Show(show(tokens)?)
     } else if tokens.eat("DESC") || tokens.eat("DESCRIBE") {
-        Statement::Show(Show::Describe(table_name(tokens)?))
+        let table = table_name(tokens)?;
+        Statement::Show(if tokens.eat("ALL") { Show::DescribeAll(table) } else { Show::Describe(table) })
     } else if tokens.eat("USE") {
         Statement::Use(tokens.name()?)
     } else if tokens.eat("SET") {
@@ -53,7 +58,14 @@ fn statement(tokens: &mut Tokens, ddl: Ddl) -> Result<Statement> {
         let if_not_exists = tokens.eat("IF NOT EXISTS");
         Statement::Write(table_name(tokens)?, Write::Create { source: ddl.source(tokens)?, if_not_exists })
     } else if tokens.eat("ALTER TABLE") {
-        Statement::Write(table_name(tokens)?, Write::Alter(ddl.clauses(tokens)?))
+        let table = table_name(tokens)?;
+        match tokens.after("SET (", ddl::property)? {
+            Some((name, value)) => {
+                tokens.expect(")")?;
+                Statement::Write(table, Write::Edit(Edit::SetProperty(name, value)))
+            }
+            None => Statement::Write(table, Write::Alter(ddl.clauses(tokens)?)),
+        }
     } else if tokens.eat("CANCEL ALTER TABLE COLUMN FROM") {
         Statement::Write(table_name(tokens)?, Write::CancelAlter)
     } else if tokens.eat("TRUNCATE TABLE") {

@@ -1,0 +1,66 @@
+//! Parses what analysts build on tables: views, materialized views, indexes, users and grants.
+
+use anyhow::{Context, Result};
+
+use super::ddl::property;
+use super::select::select;
+use super::table_name;
+use super::tokens::Tokens;
+use crate::not_modelled;
+use crate::sql::statement::{Show, Statement, Write};
+use crate::sql::views::Definition;
+use crate::table::additions::Edit;
+
+pub fn statement(tokens: &mut Tokens) -> Result<Option<Statement>> {
+    let edit = |table, edit| Statement::Write(table, Write::Edit(edit));
+    Ok(Some(if tokens.eat("CREATE VIEW") {
+        Statement::View(table_name(tokens)?, view(tokens, false)?)
+    } else if tokens.eat("CREATE MATERIALIZED VIEW") {
+        let name = table_name(tokens)?;
+        if tokens.eat("AS SELECT") {
+            let query = select(tokens)?;
+            let columns = query.columns().context(not_modelled("a view of anything but listed columns"))?;
+            edit(query.from.context("a view needs a table")?, Edit::CreateView { name: name.table, columns })
+        } else {
+            tokens.expect("BUILD IMMEDIATE REFRESH COMPLETE ON MANUAL DISTRIBUTED BY RANDOM BUCKETS 1")?;
+            tokens.after("PROPERTIES", |tokens| tokens.list(property))?;
+            Statement::View(name, view(tokens, true)?)
+        }
+    } else if tokens.eat("REFRESH MATERIALIZED VIEW") {
+        let name = table_name(tokens)?;
+        tokens.expect("COMPLETE")?;
+        Statement::View(name, Definition::Refresh)
+    } else if tokens.eat("SELECT Name , State FROM mv_infos (") {
+        let (_, database) = property(tokens)?;
+        tokens.expect(")")?;
+        Statement::Show(Show::ViewStates(database))
+    } else if let Some(name) = tokens.after("DROP MATERIALIZED VIEW", name_on)? {
+        edit(table_name(tokens)?, Edit::DropView(name))
+    } else if let Some(name) = tokens.after("CREATE INDEX", name_on)? {
+        let table = table_name(tokens)?;
+        tokens.expect("(")?;
+        let column = tokens.name()?;
+        tokens.expect(") USING INVERTED")?;
+        edit(table, Edit::CreateIndex { name, column })
+    } else if let Some(name) = tokens.after("DROP INDEX", name_on)? {
+        edit(table_name(tokens)?, Edit::DropIndex(name))
+    } else if tokens.eat("CREATE USER IF NOT EXISTS") {
+        Statement::CreateUser(tokens.text()?)
+    } else if tokens.eat("GRANT SELECT_PRIV ON") {
+        let table = table_name(tokens)?;
+        tokens.expect("TO")?;
+        Statement::Grant(table, tokens.text()?)
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn name_on(tokens: &mut Tokens) -> Result<String> {
+    let name = tokens.name()?;
+    tokens.expect("ON").map(|()| name)
+}
+
+fn view(tokens: &mut Tokens, materialized: bool) -> Result<Definition> {
+    tokens.expect("AS SELECT")?;
+    Ok(Definition::Create { query: select(tokens)?, materialized })
+}

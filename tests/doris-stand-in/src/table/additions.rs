@@ -1,0 +1,70 @@
+//! What people add to a table: synchronous materialized views, indexes and properties. They belong to the table, so
+//! they follow it through RENAME and TRUNCATE, and go with it in DROP and REPLACE.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::schema::Schema;
+use crate::not_modelled;
+
+pub const NO_COMPACTION: &str = "disable_auto_compaction";
+
+/// A materialized view or an index. No query reads it, so it holds no rows.
+#[derive(Clone, PartialEq)]
+pub struct Addition {
+    pub name: String,
+    pub slots: Vec<usize>,
+}
+
+pub enum Edit {
+    CreateView { name: String, columns: Vec<String> },
+    DropView(String),
+    CreateIndex { name: String, column: String },
+    DropIndex(String),
+    SetProperty(String, String),
+}
+
+impl Edit {
+    pub fn apply(self, schema: &mut Schema) -> Result<()> {
+        match self {
+            Self::CreateView { name, columns } => {
+                let view = addition(schema, &schema.views, name, &columns)?;
+                ensure!(
+                    schema.keys().all(|key| view.slots.contains(&key.slot)),
+                    "The materialized view of uniq table must contain all key columns"
+                );
+                schema.views.push(view);
+            }
+            Self::CreateIndex { name, column } => {
+                let index = addition(schema, &schema.indexes, name, &[column])?;
+                schema.indexes.push(index);
+            }
+            Self::DropView(name) => remove(&mut schema.views, &name)?,
+            Self::DropIndex(name) => remove(&mut schema.indexes, &name)?,
+            Self::SetProperty(name, value) if name == NO_COMPACTION && matches!(value.as_str(), "true" | "false") => {
+                schema.properties.retain(|(other, _)| *other != name);
+                schema.properties.push((name, value));
+            }
+            Self::SetProperty(name, value) => bail!(not_modelled(format_args!("setting '{name}' = '{value}'"))),
+        }
+        Ok(())
+    }
+}
+
+fn addition(schema: &Schema, others: &[Addition], name: String, columns: &[String]) -> Result<Addition> {
+    ensure!(others.iter().all(|other| other.name != name), "[{name}] already exists");
+    let slot = |name: &String| Ok(schema.column(name).with_context(|| format!("Unknown column '{name}'"))?.slot);
+    Ok(Addition { name, slots: columns.iter().map(slot).collect::<Result<_>>()? })
+}
+
+fn remove(additions: &mut Vec<Addition>, name: &str) -> Result<()> {
+    let position = additions.iter().position(|addition| addition.name == name);
+    additions.remove(position.with_context(|| format!("[{name}] does not exist"))?);
+    Ok(())
+}
+
+impl Schema {
+    /// The name of a materialized view that reads the column.
+    pub fn view_on(&self, slot: usize) -> Option<&str> {
+        self.views.iter().find(|view| view.slots.contains(&slot)).map(|view| view.name.as_str())
+    }
+}
