@@ -18,11 +18,11 @@ use tokio_util::sync::CancellationToken;
 use crate::catalog::Catalog;
 use crate::checkpoint::{self, Head};
 use crate::codecs::Codecs;
+use crate::images::Scratch;
 use crate::outbox::Outbox;
 use crate::position::{FilePosition, Partial, Position};
 use crate::resolver::Resolver;
 use crate::routes::Routes;
-use crate::rows::Scratch;
 use crate::server::Server;
 use crate::snapshot::Snapshots;
 use crate::transaction::{Transaction, Withheld};
@@ -145,8 +145,8 @@ impl Capture<'_> {
         }
         self.is_urgent
             || self.outbox.uncommitted_bytes >= COMMIT_BYTES
-            || (has_news && when.elapsed() >= COMMIT_INTERVAL)
-            || (at != Some(self.position.at) && when.elapsed() >= CHECKPOINT_INTERVAL)
+            || (has_news && when.elapsed() >= COMMIT_INTERVAL + self.snapshots.stale.commit_delay())
+            || (!has_news && at != Some(self.position.at) && when.elapsed() >= CHECKPOINT_INTERVAL)
     }
 
     pub fn commit(&mut self) -> Result<()> {

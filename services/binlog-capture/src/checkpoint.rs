@@ -32,6 +32,7 @@ enum Item {
     Database(String, Charset),
     Table(TableName, Entry),
     Snapshot(TableId, Progress),
+    StaleKeys(TableId, Vec<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +55,10 @@ pub fn snapshot(table: TableId, progress: Option<Progress>) -> Write {
     write(format!("snapshot {table}"), progress.map(|progress| Item::Snapshot(table, progress)))
 }
 
+pub fn stale_keys(table: TableId, keys: Option<Vec<String>>) -> Write {
+    write(format!("stale {table}"), keys.map(|keys| Item::StaleKeys(table, keys)))
+}
+
 pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
     let (databases, tables) =
         (std::mem::take(&mut catalog.unsaved_databases), std::mem::take(&mut catalog.unsaved_tables));
@@ -69,23 +74,31 @@ pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
     databases.chain(tables).collect()
 }
 
-/// Fills the catalog, and returns the head, if there is one, and the open snapshots.
-pub async fn load(cluster: &Cluster, catalog: &mut Catalog) -> Result<(Option<Head>, HashMap<TableId, Progress>)> {
+/// The reads that were unfinished at the checkpoint.
+#[derive(Default)]
+pub struct Unread {
+    pub snapshots: HashMap<TableId, Progress>,
+    pub stale_keys: HashMap<TableId, Vec<String>>,
+}
+
+/// Fills the catalog, and returns the head if there is one.
+pub async fn load(cluster: &Cluster, catalog: &mut Catalog) -> Result<(Option<Head>, Unread)> {
     let mut latest = HashMap::new();
     let keep = |record: Record| {
         latest.insert(record.key, record.value);
         Ok(())
     };
     Follower::start(cluster, &cluster.topics.checkpoint())?.catch_up(keep).await?;
-    let (mut head, mut snapshots) = (None, HashMap::new());
+    let (mut head, mut unread) = (None, Unread::default());
     for value in latest.into_values().flatten() {
         match decode::<Stored>(&value)?.item {
             Item::Head(stored) => head = Some(stored),
             Item::Database(name, charset) => drop(catalog.databases.insert(name, charset)),
             Item::Table(name, entry) => catalog.insert(&name, entry),
-            Item::Snapshot(table, progress) => drop(snapshots.insert(table, progress)),
+            Item::Snapshot(table, progress) => drop(unread.snapshots.insert(table, progress)),
+            Item::StaleKeys(table, keys) => drop(unread.stale_keys.insert(table, keys)),
         }
     }
     catalog.unsaved_tables.clear();
-    Ok((head, snapshots))
+    Ok((head, unread))
 }

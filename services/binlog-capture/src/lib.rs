@@ -11,6 +11,7 @@ mod checkpoint;
 mod codecs;
 mod events;
 mod gtid;
+mod images;
 mod outbox;
 mod position;
 mod preflight;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_telemetry::Fatal;
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
-    'binlog_row_image', 'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version')";
+    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -29,7 +29,6 @@ pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
     for (name, wanted, fix) in [
         ("log_bin", "ON", "start MySQL with --log-bin"),
         ("binlog_format", "ROW", "run SET PERSIST binlog_format = 'ROW' and reconnect the applications"),
-        ("binlog_row_image", "FULL", "run SET PERSIST binlog_row_image = 'FULL' and reconnect the applications"),
     ] {
         if value(name) != wanted {
             return Err(Fatal(format!("MySQL's {name} is {}, and must be {wanted}; {fix}", value(name))).into());

@@ -2,43 +2,14 @@
 
 use anyhow::Result;
 use lockstep_rows::{BinlogDecoder, RowError};
-use lockstep_wire::{Op, RowStamp, fields};
+use lockstep_table::TableName;
+use lockstep_wire::Op;
 use mysql_async::binlog::events::{Event, RowsEventData};
 
 use crate::capture::Capture;
 use crate::catalog::Cause;
+use crate::images::Scratch;
 use crate::routes::{Outlet, Route};
-
-#[derive(Default)]
-struct Image {
-    row: Vec<u8>,
-    key: Vec<u8>,
-}
-
-impl Image {
-    fn read(&mut self, decoder: &BinlogDecoder, data: &mut &[u8], present: bool) -> Result<(), RowError> {
-        self.row.clear();
-        self.key.clear();
-        if present { decoder.row(data, &mut self.row, &mut self.key) } else { Ok(()) }
-    }
-}
-
-/// Buffers that every event reuses.
-#[derive(Default)]
-pub struct Scratch {
-    before: Image,
-    after: Image,
-    stamp: RowStamp,
-}
-
-impl Scratch {
-    fn changes_any(&self, places: &[usize]) -> bool {
-        let pairs = fields(&self.before.row).zip(fields(&self.after.row)).enumerate();
-        pairs
-            .take(places.iter().max().map_or(0, |last| last + 1))
-            .any(|(place, (was, now))| was != now && places.contains(&place))
-    }
-}
 
 impl Capture<'_> {
     pub async fn on_rows(&mut self, event: &Event, rows: &RowsEventData<'_>) -> Result<()> {
@@ -58,7 +29,6 @@ impl Capture<'_> {
         let mut cascades = op != Op::Create;
         let unpublishable = match &route.outlet {
             Some(_) if self.transaction.is_recut => Some("a transaction was cut differently by the new server"),
-            Some(_) if !is_whole => Some("a session logged partial row images"),
             Some(outlet) if !outlet.keyed && op != Op::Create => {
                 Some("a table without a key was updated or deleted from")
             }
@@ -66,9 +36,14 @@ impl Capture<'_> {
         };
         if let Some(reason) = unpublishable {
             self.catalog.want(&route.name, Cause::Unlogged, reason);
-        } else if let Some(decoder) = route.decoder.as_ref().filter(|_| is_whole) {
+        } else if let Some(decoder) = &route.decoder {
             let mut scratch = std::mem::take(&mut self.scratch);
-            let referenced_changed = self.decode(&mut scratch, &route, decoder, op, event, rows.rows_data())?;
+            if let Some(outlet) = &route.outlet {
+                let now = lockstep_wire::unix_millis();
+                self.outbox.clock.observe(now);
+                scratch.stamp.set(&self.source(Some(event)), &route.name, outlet.table, outlet.version, now);
+            }
+            let referenced_changed = self.decode(&mut scratch, &route, decoder, op, rows, is_whole)?;
             cascades &= op == Op::Delete || referenced_changed;
             self.scratch = scratch;
         }
@@ -86,28 +61,24 @@ impl Capture<'_> {
         route: &Route,
         decoder: &BinlogDecoder,
         op: Op,
-        event: &Event,
-        mut data: &[u8],
+        rows: &RowsEventData<'_>,
+        is_whole: bool,
     ) -> Result<bool> {
-        if let Some(outlet) = &route.outlet {
-            let now = lockstep_wire::unix_millis();
-            self.outbox.clock.observe(now);
-            scratch.stamp.set(&self.source(Some(event)), &route.name, outlet.table, outlet.version, now);
-        }
-        let (mut referenced_changed, mut row) = (false, 0);
+        let (mut data, mut referenced_changed, mut row) = (rows.rows_data(), false, 0);
         while !data.is_empty() {
-            let read = scratch.before.read(decoder, &mut data, op != Op::Create);
-            if let Err(error) = read.and_then(|()| scratch.after.read(decoder, &mut data, op != Op::Delete)) {
-                match error {
-                    RowError::Unrepresentable { .. } => self.park(&route.name, error.to_string()),
-                    RowError::NeedsRead { .. } => self.catalog.want(&route.name, Cause::Unlogged, &error.to_string()),
-                    RowError::Malformed { .. } => {
-                        self.catalog.distrust(&route.name, Cause::Unresolved, &error.to_string())
-                    }
+            let start = data;
+            let whole = is_whole.then(|| scratch.read_whole(decoder, &mut data, op, &route.on_update.1));
+            let read = whole.filter(|read| !matches!(read, Err(RowError::NeedsRead { .. }))).unwrap_or_else(|| {
+                data = start;
+                scratch.read_keys(decoder, &mut data, rows, &route.on_update.1)
+            });
+            match read {
+                Ok(changed) => referenced_changed |= changed,
+                Err(error) => {
+                    self.fail_rows(&route.name, &error);
+                    return Ok(true);
                 }
-                return Ok(true);
             }
-            referenced_changed |= op == Op::Update && scratch.changes_any(&route.on_update.1);
             if let Some(outlet) = &route.outlet {
                 self.publish(scratch, route, outlet, op, row)?;
             }
@@ -119,8 +90,16 @@ impl Capture<'_> {
         Ok(referenced_changed)
     }
 
+    fn fail_rows(&mut self, name: &TableName, error: &RowError) {
+        match error {
+            RowError::Unrepresentable { .. } => self.park(name, error.to_string()),
+            RowError::NeedsRead { .. } => self.catalog.want(name, Cause::Unlogged, &error.to_string()),
+            RowError::Malformed { .. } => self.catalog.distrust(name, Cause::Unresolved, &error.to_string()),
+        }
+    }
+
     fn publish(&mut self, scratch: &Scratch, route: &Route, outlet: &Outlet, op: Op, row: u32) -> Result<()> {
-        let Scratch { before, after, stamp } = scratch;
+        let Scratch { before, after, stamp, is_whole } = scratch;
         let key = if op == Op::Delete { &before.key } else { &after.key };
         if let Err(error) = self.outbox.check_size(stamp, key, before.row.len() + after.row.len()) {
             self.park(&route.name, error.to_string());
@@ -131,10 +110,18 @@ impl Capture<'_> {
             self.outbox.row(outlet.topic, stamp, op, key, [&before.row, &after.row], row)
         };
         // The old key may live in another partition, and must vanish there.
-        if op == Op::Update && before.key != after.key {
+        let moves = op == Op::Update && before.key != after.key;
+        if moves {
             send(Op::Delete, &before.key)?;
-            return send(Op::Create, key);
         }
-        send(op, key)
+        if *is_whole || op == Op::Delete {
+            return send(if moves { Op::Create } else { op }, key);
+        }
+        if outlet.keyed {
+            self.mark_stale(outlet.table, &route.name, key);
+        } else {
+            self.catalog.want(&route.name, Cause::Unlogged, "a table without a key was logged only in part");
+        }
+        Ok(())
     }
 }

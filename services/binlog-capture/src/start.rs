@@ -29,7 +29,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
     let mut outbox = Outbox::open(cluster.clone(), config)?;
     let mut catalog =
         Catalog::new(TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?);
-    let (stored, progress) = checkpoint::load(&cluster, &mut catalog).await?;
+    let (stored, unread) = checkpoint::load(&cluster, &mut catalog).await?;
     catalog.follow_filter();
 
     let published =
@@ -61,7 +61,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         server,
         routes: Default::default(),
         resolver: Default::default(),
-        snapshots: Snapshots::new(Pace::new(cluster.clone(), &config.snapshot)),
+        snapshots: Snapshots::new(Pace::new(cluster.clone(), &config.snapshot), config.kafka.max_message_size.bytes()),
         outbox,
         scratch: Default::default(),
         parked: HashMap::new(),
@@ -76,7 +76,8 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         committed: (Instant::now(), None),
         is_urgent: false,
     };
-    resume_snapshots(&mut capture, progress);
+    resume_snapshots(&mut capture, unread.snapshots);
+    resume_rereads(&mut capture, unread.stale_keys);
     if is_purged {
         capture.distrust_all("MySQL has purged the binlog at the checkpoint; keep binlogs for longer").await?;
     } else if is_first {
@@ -130,4 +131,15 @@ fn resume_snapshots(capture: &mut Capture, mut progress: HashMap<TableId, Progre
         capture.snapshots.pace.assume_backlog(&published.topic, capture.outbox.partitions(&published.topic));
     }
     progress.into_keys().for_each(|table| capture.snapshots.close(table));
+}
+
+fn resume_rereads(capture: &mut Capture, stale_keys: HashMap<TableId, Vec<String>>) {
+    let published =
+        capture.catalog.iter().filter_map(|(name, entry)| Some((entry.published.as_ref()?.id, name.clone())));
+    let names: HashMap<_, _> = published.collect();
+    for (table, keys) in stale_keys {
+        for (name, key) in names.get(&table).into_iter().cycle().zip(keys) {
+            capture.mark_stale(table, name, key.as_bytes());
+        }
+    }
 }

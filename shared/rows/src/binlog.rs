@@ -59,7 +59,7 @@ pub(crate) enum Cell {
 
 impl Cell {
     #[inline]
-    fn write(&self, out: &mut Vec<u8>, field: &Field, data: &mut &[u8]) -> Result<(), Fault> {
+    pub(crate) fn write(&self, out: &mut Vec<u8>, field: &Field, data: &mut &[u8]) -> Result<(), Fault> {
         let in_key = field.in_key();
         let date_time =
             |value: DateTime, out: &mut _, fraction| value.write_json(out, Shape::DateTime { fraction }, in_key);

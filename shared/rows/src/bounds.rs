@@ -95,7 +95,7 @@ fn printed(write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>) -> Result<Stri
     Ok(ascii.into_iter().map(char::from).collect())
 }
 
-fn hex_literal(bytes: &[u8]) -> String {
+pub(crate) fn hex_literal(bytes: &[u8]) -> String {
     let digits: String = bytes.iter().map(|byte| format!("{byte:02X}")).collect();
     format!("x'{digits}'")
 }

@@ -8,8 +8,8 @@ pub enum RowError {
     /// MySQL's value has no form on the wire, so the table must be parked.
     #[error("column {column:?} {cause}; {fix}")]
     Unrepresentable { column: String, cause: &'static str, fix: &'static str },
-    /// The binlog alone cannot tell the value, but a snapshot can.
-    #[error("column {column:?} holds a label that MySQL prints with `?` in its definition; read the row from MySQL")]
+    /// The image lacks the value, or it is a label that MySQL prints with `?` in its definition. A read can tell.
+    #[error("the binlog does not tell the value of column {column:?}")]
     NeedsRead { column: String },
 }
 
@@ -41,6 +41,7 @@ pub(crate) enum Fault {
     AmbiguousKeyText,
     InvalidKeyDate,
     LossyLabel,
+    Unlogged,
 }
 
 impl Fault {
@@ -71,7 +72,7 @@ impl Fault {
                 "is part of the key and holds an invalid date, or the date that stands for the all-zero date",
                 "correct the value in MySQL",
             ),
-            Self::LossyLabel => RowError::NeedsRead { column: column.to_owned() },
+            Self::LossyLabel | Self::Unlogged => RowError::NeedsRead { column: column.to_owned() },
         }
     }
 }

@@ -28,7 +28,13 @@ impl Capture<'_> {
         }
         self.take_snapshot_results().await?;
         self.begin_needed().await?;
-        while self.has_free_reader() && self.order_read().await? {}
+        while self.has_free_reader() {
+            self.snapshots.is_turn_of_chunks ^= true;
+            let chunks_first = self.snapshots.is_turn_of_chunks && self.order_read().await?;
+            if !(chunks_first || self.order_reread().await? || self.order_read().await?) {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -114,7 +120,7 @@ impl Capture<'_> {
         Ok(())
     }
 
-    async fn reader(&mut self, name: &TableName) -> Result<Option<Reader>> {
+    pub(super) async fn reader(&mut self, name: &TableName) -> Result<Option<Reader>> {
         let Some(definition) = self.catalog.get(name).map(|entry| entry.definition.clone()) else { return Ok(None) };
         let mut seen = self.position.gtids.clone();
         seen.iter_mut().zip(&self.transaction.gtid).for_each(|(seen, current)| seen.add(current));
@@ -138,8 +144,7 @@ impl Capture<'_> {
         };
         let rows = self.most_rows();
         let snapshots = &mut self.snapshots;
-        snapshots.newest_job += 1;
-        let (job, steps) = (snapshots.newest_job, snapshots.scan_steps.0.clone());
+        let (job, steps) = (snapshots.next_job(), snapshots.scan_steps.0.clone());
         let task = snapshots.jobs.spawn(async move {
             let started = Instant::now();
             let result = reader.scan(job, rows, &steps).await.map(|()| (None, FilePosition::default()));
@@ -169,9 +174,8 @@ impl Capture<'_> {
         };
         let (reader, most_rows) = (self.reader(&name).await?, self.most_rows());
         let snapshots = &mut self.snapshots;
+        let job = snapshots.next_job();
         let open = snapshots.open.get_mut(&table).expect("queued tables are open");
-        snapshots.newest_job += 1;
-        let job = snapshots.newest_job;
         let Some((task, reader)) = reader.and_then(|reader| Some((open.take_task(job)?, reader))) else {
             open.resting_until = Some(Instant::now() + super::results::REST);
             return Ok(true);
@@ -193,7 +197,7 @@ impl Capture<'_> {
 }
 
 /// A failure also waits for the stream, because DDL that the stream has yet to see may explain it.
-async fn ended(
+pub(super) async fn ended(
     reader: &Reader,
     job: u64,
     subject: Subject,

@@ -12,7 +12,9 @@ mod open;
 mod pace;
 mod ranges;
 mod read;
+mod reread;
 mod results;
+mod stale;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -27,6 +29,7 @@ use self::open::Open;
 pub use self::pace::Pace;
 pub use self::ranges::Progress;
 use self::read::{Answer, ScanStep, ScanSteps};
+use self::stale::StaleKeys;
 use crate::checkpoint::{self, Write};
 use crate::position::{FilePosition, Mark};
 
@@ -42,6 +45,7 @@ struct Ended {
 enum Subject {
     Keyed { table: TableId, rows_counted: usize },
     Keyless(TableName),
+    Stale(TableId),
 }
 
 struct Scan {
@@ -55,6 +59,9 @@ struct Scan {
 
 pub struct Snapshots {
     pub pace: Pace,
+    pub stale: StaleKeys,
+    /// Stale keys and chunks take turns at the readers.
+    is_turn_of_chunks: bool,
     open: HashMap<TableId, Open>,
     /// Small tables first, so that a large one does not keep them waiting.
     queue: BTreeSet<(u64, TableId)>,
@@ -72,9 +79,11 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(pace: Pace) -> Self {
+    pub fn new(pace: Pace, max_message_size: usize) -> Self {
         Self {
             pace,
+            stale: StaleKeys::new(max_message_size),
+            is_turn_of_chunks: false,
             open: HashMap::new(),
             queue: BTreeSet::new(),
             scans: HashMap::new(),
@@ -102,16 +111,32 @@ impl Snapshots {
         self.unsaved.insert(table);
     }
 
+    /// # Panics
+    /// Unless the table's snapshot is open.
+    fn opened(&mut self, table: TableId) -> &mut Open {
+        self.open.get_mut(&table).expect("the snapshot is open")
+    }
+
     pub fn is_open(&self, table: TableId) -> bool {
         self.open.contains_key(&table)
     }
 
+    /// Open snapshots, and tables with stale keys.
     pub fn open_count(&self) -> usize {
-        self.open.len()
+        self.open.len() + self.stale.table_count()
+    }
+
+    fn next_job(&mut self) -> u64 {
+        self.newest_job += 1;
+        self.newest_job
     }
 
     /// Follows a record on its way to the DDL topic.
     pub fn note_change(&mut self, change: &TableChange) {
+        if change.action.raises_floor() {
+            self.stale.forget(change.table);
+        }
+        self.stale.interrupt(change.table, &change.name, Duration::ZERO);
         match (&change.action, self.open.get_mut(&change.table)) {
             (Action::SnapshotBegin { source_bytes, .. }, _) if !change.definition.key().is_empty() => {
                 self.open(change.table, change.name.clone(), *source_bytes, None);
@@ -139,7 +164,13 @@ impl Snapshots {
         }
     }
 
+    /// The stream has published the key's whole row, or its delete.
     pub fn note_key(&mut self, table: TableId, key: &[u8]) {
+        self.stale.overtake(table, key);
+        self.note_key_in_chunks(table, key);
+    }
+
+    fn note_key_in_chunks(&mut self, table: TableId, key: &[u8]) {
         if !self.open.is_empty()
             && let Some(open) = self.open.get_mut(&table)
         {
@@ -164,11 +195,12 @@ impl Snapshots {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty()
+        !self.unsaved.is_empty() || self.stale.has_unsaved()
     }
 
     pub fn checkpoint_changes(&mut self) -> Vec<Write> {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
-        unsaved.map(|table| checkpoint::snapshot(table, self.open.get(&table).map(Open::progress))).collect()
+        let progress = unsaved.map(|table| checkpoint::snapshot(table, self.open.get(&table).map(Open::progress)));
+        progress.chain(self.stale.checkpoint_changes()).collect()
     }
 }

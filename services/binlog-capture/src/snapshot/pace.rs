@@ -90,7 +90,7 @@ impl Pace {
     }
 
     pub fn note_published(&mut self, topic: &str, partitions: usize, rows: usize, bytes: usize) {
-        let Some(row_bytes) = bytes.checked_div(rows) else { return };
+        let Some(row_bytes) = bytes.checked_div(rows).filter(|_| bytes > 0) else { return };
         let debt = self.debts.entry(topic.into()).or_default();
         (debt.partitions, debt.row_bytes) = (partitions, row_bytes);
         debt.bytes += bytes;

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use lockstep_kafka::Batch;
 use lockstep_rows::RowCodec;
 use lockstep_table::{TableDef, TableName, quote_identifier};
+use lockstep_wire::fields;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use tokio::sync::{mpsc, oneshot};
@@ -76,12 +77,12 @@ impl Reader {
         self.definition.key().iter().map(|column| each(quote_identifier(&column.name))).collect::<Vec<_>>().join(", ")
     }
 
-    fn select(&self, list: &str, range: &Range) -> String {
-        format!("SELECT {list} FROM {} WHERE {}", self.name.quoted(), range.condition(&self.codec))
+    fn select(&self, list: &str, condition: &str) -> String {
+        format!("SELECT {list} FROM {} WHERE {condition}", self.name.quoted())
     }
 
     pub async fn probe(&self, range: &Range, rows: usize) -> Result<Answer> {
-        let select = self.select(self.codec.bound_select_list(), range);
+        let select = self.select(self.codec.bound_select_list(), &range.condition(&self.codec));
         let sql = format!("{select} ORDER BY {} LIMIT 1 OFFSET {}", self.key_list(|column| column), rows - 1);
         let row: Option<Row> = self.server.reader().await?.exec_first(sql, ()).await?;
         Ok(Answer::Bound(row.map(|row| self.codec.bound_literals(&row)).transpose()?))
@@ -90,20 +91,37 @@ impl Reader {
     /// Also returns a position after which nothing that the chunk shows was logged.
     pub async fn chunk(&self, range: &Range) -> Result<(Answer, FilePosition)> {
         let mut connection = self.server.reader().await?;
-        self.server.catch_up(&mut connection, self.seen.as_ref()).await?;
-        let mut encoder = Encoder { rows: Batch::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8), ..Encoder::default() };
-        let mut result = connection.exec_iter(self.select(self.codec.select_list(), range), ()).await?;
+        let mut answer =
+            self.rows(&mut connection, &range.condition(&self.codec), CHUNK_BYTES + CHUNK_BYTES / 8).await?;
+        if let Answer::Chunk { ordering, .. } = &mut answer {
+            let collations = self.key_list(|column| format!("COLLATION(MAX({column}))"));
+            let sql = self.select(&format!("CONCAT_WS(',', {collations})"), "FALSE");
+            *ordering = connection.query_first(sql).await?.unwrap_or_default();
+        }
+        Ok((answer, binlog_end(&mut connection).await?))
+    }
+
+    /// The same for the rows of some keys.
+    pub async fn rows_of(&self, keys: &[Vec<u8>]) -> Result<(Answer, FilePosition)> {
+        let conditions = keys.iter().filter_map(|key| self.codec.key_condition(fields(key).map(|(_, value)| value)));
+        let condition = conditions.chain(["FALSE".into()]).collect::<Vec<_>>().join(" OR ");
+        let mut connection = self.server.reader().await?;
+        let answer = self.rows(&mut connection, &condition, 0).await?;
+        Ok((answer, binlog_end(&mut connection).await?))
+    }
+
+    async fn rows(&self, connection: &mut Conn, condition: &str, expected_bytes: usize) -> Result<Answer> {
+        self.server.catch_up(connection, self.seen.as_ref()).await?;
+        let mut encoder = Encoder { rows: Batch::with_capacity(expected_bytes), ..Encoder::default() };
+        let mut result = connection.exec_iter(self.select(self.codec.select_list(), condition), ()).await?;
         while let Some(row) = result.next().await? {
             if encoder.rows.size() > 2 * CHUNK_BYTES {
                 result.drop_result().await?;
-                return Ok((Answer::TooHeavy { rows_that_fit: encoder.rows.records().len() }, FilePosition::default()));
+                return Ok(Answer::TooHeavy { rows_that_fit: encoder.rows.records().len() });
             }
             encoder.push(&self.codec, &row)?;
         }
-        let collations = self.key_list(|column| format!("COLLATION(MAX({column}))"));
-        let sql = format!("SELECT CONCAT_WS(',', {collations}) FROM {} WHERE FALSE", self.name.quoted());
-        let ordering = connection.query_first(sql).await?.unwrap_or_default();
-        Ok((Answer::Chunk { rows: encoder.rows, ordering }, binlog_end(&mut connection).await?))
+        Ok(Answer::Chunk { rows: encoder.rows, ordering: String::new() })
     }
 
     /// Reads a table without a key, in one transaction and in pieces of at most `rows`.
@@ -127,7 +145,7 @@ impl Reader {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             let mut encoder = Encoder::default();
-            let mut result = connection.exec_iter(self.select(self.codec.select_list(), &Range::default()), ()).await?;
+            let mut result = connection.exec_iter(self.select(self.codec.select_list(), "TRUE"), ()).await?;
             while let Some(row) = result.next().await? {
                 encoder.push(&self.codec, &row)?;
                 if encoder.rows.size() >= CHUNK_BYTES || encoder.rows.records().len() >= rows {

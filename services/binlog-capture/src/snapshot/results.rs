@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use lockstep_kafka::Batch;
 use lockstep_rows::RowError;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::CAPTURE_ROWS;
@@ -12,7 +11,7 @@ use lockstep_wire::{Action, Op, RowStamp, TableId};
 use super::read::{Answer, ScanStep};
 use super::{Ended, Subject};
 use crate::capture::Capture;
-use crate::catalog::{Cause, Entry};
+use crate::catalog::{Cause, Entry, Published};
 use crate::outbox::TooLarge;
 use crate::server::error_code;
 
@@ -22,8 +21,8 @@ const REST_PER_READ: u32 = 9;
 const NO_QUIET_INSTANT: Duration = Duration::from_secs(60);
 /// Unknown database, column and table.
 const STALE_DEFINITION: [u16; 3] = [1049, 1054, 1146];
-/// Too many connections, for the server or for the account.
-const CROWDED: [u16; 3] = [1040, 1203, 1226];
+/// Too many connections or prepared statements, for the server or for the account.
+const CROWDED: [u16; 4] = [1040, 1203, 1226, 1461];
 
 impl Capture<'_> {
     pub(super) async fn take_snapshot_results(&mut self) -> Result<()> {
@@ -34,8 +33,11 @@ impl Capture<'_> {
         {
             let name = match subject {
                 Subject::Keyed { table, rows_counted } => {
-                    self.take_answer(table, job, rows_counted, answer, &mut finished)?
+                    let name = self.take_answer(table, job, rows_counted, answer)?;
+                    finished.extend(name.clone().filter(|_| self.snapshots.opened(table).is_done()));
+                    name
                 }
+                Subject::Stale(table) => self.take_reread(table, job, answer).map(|()| None)?,
                 Subject::Keyless(name) if self.snapshots.scans.get(&name).is_some_and(|scan| scan.job == job) => {
                     self.snapshots.scans.remove(&name);
                     match answer {
@@ -69,56 +71,44 @@ impl Capture<'_> {
         self.announce_each(names.into_iter().map(|name| (name, Action::SnapshotEnd, String::new())).collect()).await
     }
 
+    /// Returns the table's name, unless the job was given up.
     fn take_answer(
         &mut self,
         table: TableId,
         job: u64,
         rows_counted: usize,
         answer: Result<Option<Answer>>,
-        finished: &mut Vec<TableName>,
     ) -> Result<Option<TableName>> {
-        let Some(open) = self.snapshots.open.get_mut(&table).filter(|open| open.awaits(job)) else { return Ok(None) };
-        let name = open.name.clone();
-        let failure = match answer {
-            _ if self.catalog.get(&name).and_then(Entry::streaming).is_none_or(|published| published.id != table) => {
-                open.interrupt();
-                None
-            }
-            Ok(Some(Answer::Bound(bound))) => {
-                open.split(job, bound);
-                None
-            }
-            Ok(Some(Answer::TooHeavy { rows_that_fit })) => {
-                open.shrink(job, rows_that_fit);
-                None
-            }
+        let name = self.snapshots.open.get(&table).filter(|open| open.awaits(job)).map(|open| open.name.clone());
+        let Some(name) = name else { return Ok(None) };
+        let streams = self.streams(table, &name);
+        let open = self.snapshots.opened(table);
+        match answer {
+            _ if !streams => open.interrupt(),
+            Ok(Some(Answer::Bound(bound))) => open.split(job, bound),
+            Ok(Some(Answer::TooHeavy { rows_that_fit })) => open.shrink(job, rows_that_fit),
             Ok(Some(Answer::Chunk { rows, ordering })) => {
+                if open.accepts_ordering(ordering) {
+                    let current: Vec<_> = rows.records().filter(|(key, _)| !open.has_changed(key)).collect();
+                    match self.publish_paced(&name, &current)? {
+                        Ok(()) => self.snapshots.opened(table).finish(job, rows.records().len(), rows.size()),
+                        Err(error) => self.fail_chunk(table, &name, &error.into()),
+                    }
+                }
                 self.snapshots.unsaved.insert(table);
                 self.snapshots.pace.count_rows(rows.records().len() as isize - rows_counted as isize);
-                if open.accepts_ordering(ordering) {
-                    self.publish_rows(&name, &rows)?
-                        .map_err(anyhow::Error::from)
-                        .map(|()| self.finish_chunk(table, job, &rows, finished))
-                        .err()
-                } else {
-                    None
-                }
             }
-            Ok(None) => None,
-            Err(error) => Some(error),
-        };
-        if let Some((error, open)) = failure.zip(self.snapshots.open.get_mut(&table)) {
-            open.interrupt();
-            open.resting_until = Some(Instant::now() + open.backoff.next_delay());
-            self.report(&name, &error);
+            Ok(None) => {}
+            Err(error) => self.fail_chunk(table, &name, &error),
         }
         Ok(Some(name))
     }
 
-    fn finish_chunk(&mut self, table: TableId, job: u64, rows: &Batch, finished: &mut Vec<TableName>) {
-        let Some(open) = self.snapshots.open.get_mut(&table) else { return };
-        open.finish(job, rows.records().len(), rows.size());
-        finished.extend(open.is_done().then(|| open.name.clone()));
+    fn fail_chunk(&mut self, table: TableId, name: &TableName, error: &anyhow::Error) {
+        let open = self.snapshots.opened(table);
+        open.interrupt();
+        open.resting_until = Some(Instant::now() + open.backoff.next_delay());
+        self.report(name, error);
     }
 
     async fn take_scan_step(&mut self, name: &TableName) -> Result<()> {
@@ -153,7 +143,7 @@ impl Capture<'_> {
             }
             ScanStep::Rows(rows) => {
                 snapshots.pace.count_rows(rows.records().len() as isize);
-                if let Err(error) = self.publish_rows(name, &rows)? {
+                if let Err(error) = self.publish_paced(name, &rows.records().collect::<Vec<_>>())? {
                     self.snapshots.note_statement(name);
                     self.fail_scan(name, &error.into());
                 }
@@ -171,37 +161,47 @@ impl Capture<'_> {
     fn report(&mut self, name: &TableName, error: &anyhow::Error) {
         let is_malformed = matches!(error.downcast_ref(), Some(RowError::Malformed { .. }));
         match error_code(error) {
+            _ if is_passing(error) => tracing::warn!(table = %name, "snapshot read will be retried: {error:#}"),
             code if is_malformed || code.is_some_and(|code| STALE_DEFINITION.contains(&code)) => {
                 self.catalog.distrust(name, Cause::Unresolved, "it changed without a statement in the binlog");
             }
-            Some(code) if !CROWDED.contains(&code) => {
+            Some(_) => {
                 self.show_parked(name, format!("cannot read it ({error}); check that mysql.user may SELECT from it"));
             }
-            _ if error.is::<RowError>() || error.is::<TooLarge>() => self.show_parked(name, error.to_string()),
-            _ => tracing::warn!(table = %name, "snapshot read will be retried: {error:#}"),
+            None => self.show_parked(name, error.to_string()),
         }
     }
 
-    /// Publishes all the rows that the stream has not overtaken, or none.
-    fn publish_rows(&mut self, name: &TableName, rows: &Batch) -> Result<Result<(), TooLarge>> {
+    /// Publishes a snapshot's rows, and counts them towards the sinks' backlog.
+    fn publish_paced(&mut self, name: &TableName, rows: &[(&[u8], &[u8])]) -> Result<Result<(), TooLarge>> {
+        let bytes_before = self.outbox.uncommitted_bytes;
+        let published = self.publish_rows(name, rows)?;
+        if let Some(Published { topic, .. }) = self.catalog.get(name).and_then(Entry::streaming) {
+            let bytes = self.outbox.uncommitted_bytes - bytes_before;
+            self.snapshots.pace.note_published(topic, self.outbox.partitions(topic), rows.len(), bytes);
+        }
+        Ok(published)
+    }
+
+    /// Publishes all the keys and images, or none.
+    pub(super) fn publish_rows(&mut self, name: &TableName, rows: &[(&[u8], &[u8])]) -> Result<Result<(), TooLarge>> {
         let Some(published) = self.catalog.get(name).and_then(Entry::streaming) else { return Ok(Ok(())) };
         let (mut stamp, now) = (RowStamp::default(), lockstep_wire::unix_millis());
         self.outbox.clock.observe(now);
         stamp.set(&self.source(None), name, published.id, published.version, now);
-        let open = self.snapshots.open.get(&published.id);
-        let current = || rows.records().filter(|(key, _)| !open.is_some_and(|open| open.has_changed(key)));
-        if let Err(error) = current().try_for_each(|(key, image)| self.outbox.check_size(&stamp, key, image.len())) {
+        if let Err(error) = rows.iter().try_for_each(|(key, image)| self.outbox.check_size(&stamp, key, image.len())) {
             return Ok(Err(error));
         }
-        let (topic, bytes_before, mut count) = (self.outbox.topic(&published.topic), self.outbox.uncommitted_bytes, 0);
-        for (key, image) in current() {
+        let topic = self.outbox.topic(&published.topic);
+        for (key, image) in rows {
             self.outbox.row(topic, &stamp, Op::Read, key, [&[], image], 0)?;
-            count += 1;
         }
-        CAPTURE_ROWS.with_label_values(&[name.to_string().as_str(), Op::Read.code()]).inc_by(count as u64);
-        let (partitions, bytes) =
-            (self.outbox.partitions(&published.topic), self.outbox.uncommitted_bytes - bytes_before);
-        self.snapshots.pace.note_published(&published.topic, partitions, count, bytes);
+        CAPTURE_ROWS.with_label_values(&[name.to_string().as_str(), Op::Read.code()]).inc_by(rows.len() as u64);
         Ok(Ok(()))
     }
+}
+
+/// Whether the same read may well succeed later.
+pub(super) fn is_passing(error: &anyhow::Error) -> bool {
+    error_code(error).map_or(!error.is::<RowError>() && !error.is::<TooLarge>(), |code| CROWDED.contains(&code))
 }

@@ -105,7 +105,10 @@ async fn sigterm_loads_what_it_can_and_exits_cleanly() -> Result<()> {
     let client = reqwest::Client::builder().no_proxy().build()?;
     pipeline
         .wait_until(async |_| {
-            ensure!(client.get(&armed).send().await?.json::<Vec<serde_json::Value>>().await?.is_empty(), "the load has not begun");
+            ensure!(
+                client.get(&armed).send().await?.json::<Vec<serde_json::Value>>().await?.is_empty(),
+                "the load has not begun"
+            );
             Ok(())
         })
         .await?;

@@ -9,6 +9,7 @@ mod demo;
 mod keep;
 mod loads;
 mod operation;
+mod partial_images;
 mod records;
 mod scenarios;
 mod snapshot_limits;
