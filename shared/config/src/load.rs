@@ -36,10 +36,6 @@ impl Config {
             "kafka.max_message_size must be from 1 MiB to 96 MiB"
         );
         ensure!(config.kafka.retention.as_secs() >= 1, "kafka.retention must be 1s or more");
-        ensure!(
-            config.writer.batch_size.bytes() >= 1000,
-            "writer.batch_size must be 1 kB or more; give it a unit, as in \"16 MiB\""
-        );
         ensure!(config.writer.interval.as_secs() <= 3600, "writer.interval must be 1h or less");
         ensure!(
             config.writer.buffer_size.bytes() / 2 >= config.writer.batch_size.bytes(),

@@ -3,12 +3,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// A password. It has no `Display` or `Serialize`, so it cannot reach a log by accident.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(String);
+
+impl<'de> Deserialize<'de> for Secret {
+    /// Asked for a string, the `config` crate would turn an unquoted 1.50 into "1.5".
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "put the password in quotes")]
+        enum Written {
+            Text(String),
+        }
+        Written::deserialize(deserializer).map(|Written::Text(text)| Self(text))
+    }
+}
 
 impl Secret {
     pub fn expose(&self) -> &str {

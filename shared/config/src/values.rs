@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 
 use bytesize::ByteSize;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::de::Error;
@@ -115,7 +116,19 @@ impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for List<T> {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String")]
 pub struct Size(#[schemars(with = "String")] ByteSize);
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    /// A bare 16 is more likely meant as mebibytes than as bytes.
+    fn try_from(text: String) -> Result<Self, String> {
+        let size = text.parse::<ByteSize>().ok().filter(|size| size.as_u64() > 0 && text.contains(char::is_alphabetic));
+        size.map(Self)
+            .ok_or_else(|| format!("{text:?} is not a size; write a number above 0 and a unit, as in \"16 MiB\""))
+    }
+}
 
 impl Size {
     pub(crate) fn mebibytes<const N: u64>() -> Self {
@@ -159,7 +172,9 @@ impl TryFrom<String> for Zone {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        match jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(&name) {
+        // The parser also takes POSIX rules, in which UTC+8 lies eight hours behind UTC.
+        let is_offset = name.starts_with(['+', '-']);
+        match if is_offset { DateTimeParser::new().parse_time_zone(&name) } else { TimeZone::get(&name) } {
             Ok(rules) => Ok(Self { name, rules }),
             Err(_) => Err(format!("{name:?} is not a time zone; write it like UTC, +08:00 or Asia/Shanghai")),
         }
@@ -169,5 +184,27 @@ impl TryFrom<String> for Zone {
 impl From<Zone> for String {
     fn from(zone: Zone) -> Self {
         zone.name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zone_is_an_offset_or_a_name_and_never_a_posix_rule() {
+        let hours = |name: &str| {
+            let zone = Zone::try_from(name.to_owned()).ok()?;
+            Some(zone.rules().to_offset(jiff::Timestamp::UNIX_EPOCH).seconds() / 3600)
+        };
+        assert_eq!(["UTC", "+08:00", "-05:00", "Asia/Shanghai"].map(hours), [0, 8, -5, 8].map(Some));
+        assert_eq!(["UTC+8", "GMT+8", "CST-8", "UTC+08:00", "8"].map(hours), [None; 5]);
+        assert!(Zone::try_from("UTC".to_owned()).unwrap().is_utc());
+    }
+
+    #[test]
+    fn a_size_needs_a_unit() {
+        let bytes = |text: &str| Size::try_from(text.to_owned()).ok().map(Size::bytes);
+        assert_eq!(["2 KiB", "1.5kb", "16", "0 MiB", "1,5 GB"].map(bytes), [Some(2048), Some(1500), None, None, None]);
     }
 }

@@ -1,7 +1,9 @@
 //! The writer against a Doris that refuses, stalls and loses replies.
 
+use std::fs;
+
 use anyhow::{Result, ensure};
-use lockstep_harness::{Pipeline, Role, Stack};
+use lockstep_harness::{Pipeline, Role, RunDir, Stack};
 
 const FAILURES: &str = "lockstep_writer_load_failures_total";
 const PARKED: &str = "lockstep_table_parked";
@@ -86,6 +88,26 @@ async fn replies_that_a_large_body_hides_are_recovered() -> Result<()> {
     doris.execute("ALTER TABLE shop.away RENAME t").await?;
     pipeline.wait_for_doris("SELECT COUNT(*) FROM shop.t", "24").await?;
     drop(pipeline);
+    stack.finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_writer_follows_its_password_file() -> Result<()> {
+    let dir = RunDir::create("rotation")?;
+    let file = dir.path().join("password");
+    fs::write(&file, "")?;
+    let (stack, mut pipeline) = start("rotation", &format!("doris.password_file = {file:?}")).await?;
+    stack.mysql.sql.execute("INSERT INTO shop.other VALUES (1)").await?;
+    pipeline.wait_until_equal().await?;
+    fs::write(&file, "hunter2")?;
+    stack.mysql.sql.execute("INSERT INTO shop.other VALUES (2)").await?;
+    pipeline.wait_for_metric(Role::Run, FAILURES, &[], 1).await?;
+    fs::write(&file, "")?;
+    pipeline.wait_until_equal().await?;
+    let log = pipeline.service(Role::Run).log();
+    assert!(log.contains("doris.password") && !log.contains("hunter2"), "{log}");
+    drop(pipeline);
+    dir.remove()?;
     stack.finish()
 }
 

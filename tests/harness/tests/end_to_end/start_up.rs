@@ -61,8 +61,9 @@ async fn each_mistake_gets_one_message_that_names_the_fix() -> Result<()> {
         ("mysql.include = ['shop']", "write database.table"),
         ("log.format = 'xml'", "`text` or `json`"),
         ("writer.interval = 1", "such as `500ms`"),
-        ("writer.batch_size = 0", "give it a unit"),
-        ("doris.time_zone = 'Mars'", "write it like UTC"),
+        ("writer.batch_size = 16", "and a unit"),
+        ("mysql.password = 1.50", "put the password in quotes"),
+        ("doris.time_zone = 'UTC+8'", "write it like UTC"),
     ] {
         assert_refused(stack.pipeline("shop").toml(overlay), Role::Run, 2, fix).await?;
     }
