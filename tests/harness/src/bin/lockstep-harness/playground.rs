@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use lockstep_harness::{Doris, MySql, PipelineBuilder, Role, Sql, Stack, stack_dir};
 
 pub const DATABASE: &str = "lockstep_demo";
+const DORIS_TIMEOUT: Duration = Duration::from_secs(10);
 
 const FIRST_TABLE: &str = "
     CREATE TABLE test_dist (
@@ -38,9 +40,11 @@ impl DorisChoice {
             }
             _ => bail!("a real Doris needs both DORIS_QUERY_ADDR=host:9030 and DORIS_HTTP_ADDR=host:8030"),
         };
-        let existing: Vec<String> = doris.sql.query("SHOW DATABASES").await.map_err(|error| {
-            error.context("cannot use Doris; check DORIS_QUERY_ADDR, DORIS_USER and DORIS_PASSWORD")
-        })?;
+        // An HTTP port takes the connection and then says nothing.
+        let listed = tokio::time::timeout(DORIS_TIMEOUT, doris.sql.query("SHOW DATABASES")).await;
+        let existing: Vec<String> = listed
+            .context("Doris does not answer; check that DORIS_QUERY_ADDR is its MySQL port, usually 9030")?
+            .context("cannot use Doris; check DORIS_QUERY_ADDR, DORIS_USER and DORIS_PASSWORD")?;
         ensure!(
             !existing.iter().any(|name| name == DATABASE),
             "Doris already has a database {DATABASE}; if an earlier run left it, run DROP DATABASE {DATABASE} there"
@@ -59,7 +63,7 @@ pub async fn start_stack(label: &str, doris: DorisChoice) -> Result<Stack> {
 /// Captures every database, so that any that a user creates is followed. Only the demo's is compared,
 /// because a real Doris may hold others.
 pub fn pipeline(stack: &Stack) -> PipelineBuilder {
-    stack.pipeline(DATABASE).name("demo").toml("mysql.include = ['*.*']")
+    stack.pipeline(DATABASE).name("demo").default_load_interval().toml("mysql.include = ['*.*']")
 }
 
 pub fn doris_kind(stack: &Stack) -> &'static str {
