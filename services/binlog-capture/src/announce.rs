@@ -101,7 +101,7 @@ impl Capture<'_> {
                         entry.need.iter_mut().for_each(|need| need.statement.clone_from(&statement));
                     });
                 }
-                Found::Nothing => gone.push(name),
+                Found::Nothing | Found::Sequence => gone.push(name),
                 Found::Busy => {}
                 Found::Unreadable(reason) => self.show_parked(&name, reason),
             }

@@ -81,10 +81,7 @@ pub fn source<'a>(
         server_id: header.map_or(server.facts.server_id, |header| header.server_id()),
         gtid: event.and(transaction.gtid_text.as_deref()),
         file: &position.file,
-        // Events inside a compressed transaction have no place of their own.
-        pos: header
-            .and_then(|header| header.log_pos().checked_sub(header.event_size()))
-            .map_or(position.at.offset, u64::from),
+        pos: if event.is_some() { transaction.event_start } else { position.at.offset },
     }
 }
 

@@ -32,7 +32,8 @@ impl Codecs {
         if self.charsets.lacks(definition) {
             self.charsets.load_for(&mut self.server.control().await?, definition).await?;
         }
-        let codec = RowCodec::new(definition, &self.charsets).map(Arc::new);
+        let codec = RowCodec::new(definition, &self.charsets)
+            .map(|codec| Arc::new(codec.for_major_version(self.server.facts.major_version)));
         Ok(codec.inspect(|codec| drop(self.built.insert(name.clone(), (definition.clone(), codec.clone())))))
     }
 

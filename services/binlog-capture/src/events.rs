@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lockstep_table::TableName;
 use mysql_async::binlog::events::{Event, EventData, GtidEvent, RotateEvent};
 use mysql_async::binlog::{BinlogChecksumAlg, EventFlags, EventType};
+use mysql_common::proto::MySerialize;
 
 use crate::capture::Capture;
 use crate::catalog::Cause;
 use crate::gtid::Gtid;
+use crate::mariadb::{self, Opening};
 use crate::position::FilePosition;
 use crate::transaction::{MOST_XA_BYTES, Transaction, Withheld};
 
@@ -30,27 +32,29 @@ fn verify(event: &Event) -> Result<()> {
     Ok(())
 }
 
-/// Until the stream has told its format, the driver takes any event's last four bytes for a checksum.
-/// A file's number has at least six digits, which shows whether they were part of the name.
-fn file_name(name: &[u8], cut: [u8; 4]) -> String {
-    let is_whole = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count() >= 6;
-    String::from_utf8_lossy(&[name, if is_whole { &[] } else { &cut }].concat()).into()
+/// The server makes up a rotation before each file, and there the driver can only guess whether it has a checksum.
+fn file_name(event: &Event, name: &[u8]) -> String {
+    let cut = event.checksum().map(Vec::from).unwrap_or_default();
+    let mut bytes = Vec::new();
+    event.header().serialize(&mut bytes);
+    bytes.extend([event.data(), &cut].concat());
+    let (content, last) = bytes.split_last_chunk().expect("a header is longer");
+    let mut crc = flate2::Crc::new();
+    crc.update(content);
+    let whole = [name, &cut].concat();
+    let checksum_len = if crc.sum() == u32::from_le_bytes(*last) { last.len() } else { 0 };
+    String::from_utf8_lossy(&whole[..whole.len().saturating_sub(checksum_len)]).into()
 }
 
 impl Capture<'_> {
     pub async fn on_event(&mut self, event: Event) -> Result<()> {
         use EventType::*;
         let header = event.header();
-        let Ok(kind) = header.event_type() else {
-            let ignorable = header.flags().contains(EventFlags::LOG_EVENT_IGNORABLE_F);
-            ensure!(
-                ignorable || header.event_type_raw() == HEARTBEAT_V2,
-                "binlog event type {} is not supported",
-                header.event_type_raw()
-            );
+        let code = header.event_type_raw();
+        if code == HEARTBEAT_V2 {
             return Ok(());
-        };
-        if kind == HEARTBEAT_EVENT {
+        }
+        if code == HEARTBEAT_EVENT as u8 {
             if event.data() == self.position.file.as_bytes() {
                 self.advance(header.log_pos());
             }
@@ -61,15 +65,26 @@ impl Capture<'_> {
             return Ok(());
         }
         verify(&event)?;
-        if matches!(kind, GTID_EVENT | GTID_TAGGED_LOG_EVENT | ANONYMOUS_GTID_EVENT) {
-            self.begin_transaction(if kind == ANONYMOUS_GTID_EVENT { None } else { Some(event.read_event()?) });
-            self.source_seconds = header.timestamp().into();
-        }
+        let is_opening = self.open_transaction(&event)?;
         self.advance(header.log_pos());
+        // Events inside a compressed transaction have no place of their own.
+        if header.log_pos() != 0 {
+            self.transaction.event_start = self.cursor.offset.saturating_sub(header.event_size().into());
+        }
+        if is_opening {
+            self.source_seconds = header.timestamp().into();
+            return Ok(());
+        }
+        let event = mariadb::expand(&event)?.unwrap_or(event);
+        let Ok(kind) = event.header().event_type() else {
+            let is_ignorable = header.flags().contains(EventFlags::LOG_EVENT_IGNORABLE_F);
+            ensure!(is_ignorable || mariadb::NOTES.contains(&code), "binlog event type {code} is not supported");
+            return Ok(());
+        };
         match kind {
             ROTATE_EVENT => {
                 let rotate: RotateEvent = event.read_event()?;
-                self.position.file = file_name(rotate.name_raw(), event.checksum().unwrap_or_default());
+                self.position.file = file_name(&event, rotate.name_raw());
                 self.cursor = FilePosition::new(&self.position.file, rotate.position());
                 self.advance(0);
             }
@@ -124,29 +139,45 @@ impl Capture<'_> {
         }
     }
 
-    fn begin_transaction(&mut self, event: Option<GtidEvent>) {
-        let gtid = event.map(|event| {
-            let tag = event.tag().map(|tag| tag.to_string()).unwrap_or_default();
-            Gtid { origin: (uuid::Uuid::from_bytes(event.sid()), tag), number: event.gno() }
-        });
-        let gtid_text = gtid.as_ref().map(Gtid::to_string);
+    /// Returns whether the event is a transaction's first.
+    fn open_transaction(&mut self, event: &Event) -> Result<bool> {
+        let header = event.header();
+        match header.event_type() {
+            Ok(EventType::ANONYMOUS_GTID_EVENT) => self.begin_transaction(None),
+            Ok(EventType::GTID_EVENT | EventType::GTID_TAGGED_LOG_EVENT) => {
+                let event: GtidEvent = event.read_event()?;
+                let tag = event.tag().map(|tag| tag.to_string()).unwrap_or_default();
+                let gtid = Gtid { origin: (uuid::Uuid::from_bytes(event.sid()), tag), number: event.gno() };
+                self.begin_transaction(Some(gtid.to_string()));
+                self.transaction.gtid = Some(gtid);
+            }
+            _ if header.event_type_raw() == mariadb::GTID_EVENT => {
+                let Opening { gtid, has_begun, xid, is_void } =
+                    Opening::read(header.server_id(), event.data()).context("a GTID event is cut short")?;
+                self.begin_transaction(Some(gtid.to_string()));
+                let open = &mut self.transaction;
+                (open.domain_gtid, open.has_begun, open.is_void) = (Some(gtid), has_begun, is_void);
+                open.xa = xid.map(|xid| (xid, Withheld::default()));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn begin_transaction(&mut self, gtid_text: Option<String>) {
         let resumed = self.position.partial.take_if(|partial| partial.gtid.is_none() || partial.gtid == gtid_text);
         let is_recut = resumed.as_ref().is_some_and(|partial| partial.server_uuid != self.position.server_uuid);
         let published = resumed.filter(|_| !is_recut).map_or(0, |partial| partial.events);
-        self.transaction = Transaction {
-            is_open: true,
-            gtid,
-            gtid_text,
-            start: self.cursor,
-            published,
-            is_recut,
-            ..Transaction::default()
-        };
+        self.transaction =
+            Transaction { is_open: true, gtid_text, start: self.cursor, published, is_recut, ..Transaction::default() };
     }
 
     pub fn end_transaction(&mut self) {
         if let (Some(gtids), Some(gtid)) = (&mut self.position.gtids, &self.transaction.gtid) {
             gtids.add(gtid);
+        }
+        if let (Some(gtids), Some(gtid)) = (&mut self.position.domain_gtids, self.transaction.domain_gtid) {
+            gtids.advance(gtid);
         }
         self.transaction = Transaction::default();
         self.routes.trim();

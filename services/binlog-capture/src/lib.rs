@@ -12,6 +12,7 @@ mod codecs;
 mod events;
 mod gtid;
 mod images;
+mod mariadb;
 mod outbox;
 mod position;
 mod preflight;

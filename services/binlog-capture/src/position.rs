@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::gtid::{Gtid, GtidSet};
+use crate::mariadb::DomainGtids;
 
 /// Comparable only on one server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,8 +31,10 @@ pub struct Position {
     pub server_uuid: String,
     pub file: String,
     pub at: FilePosition,
-    /// Absent if the server does not use GTIDs.
+    /// Absent if the server does not use MySQL's GTIDs.
     pub gtids: Option<GtidSet>,
+    /// MariaDB's.
+    pub domain_gtids: Option<DomainGtids>,
     pub partial: Option<Partial>,
 }
 

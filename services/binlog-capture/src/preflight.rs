@@ -6,38 +6,64 @@ use anyhow::Result;
 use lockstep_telemetry::Fatal;
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
-    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version')";
+    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version', 'hostname', 'port')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
+    /// MariaDB has none, so there it is made of the server's id, host and port.
     pub server_uuid: String,
     pub server_id: u32,
-    pub major_version: Option<u32>,
+    pub is_mariadb: bool,
+    pub major_version: u32,
+    /// MySQL's kind.
     pub uses_gtids: bool,
     pub lower_case_names: bool,
     pub system_zone_is_utc: bool,
 }
 
+impl Facts {
+    /// The query that returns `server_uuid`.
+    pub fn identity_query(&self) -> &'static str {
+        if self.is_mariadb {
+            "SELECT CONCAT_WS(':', @@GLOBAL.server_id, @@hostname, @@port)"
+        } else {
+            "SELECT @@server_uuid"
+        }
+    }
+}
+
 pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
     let value = |name: &str| variables.get(name).map_or("", String::as_str);
-    if value("version").contains("MariaDB") {
-        return Err(Fatal(
-            "the source is MariaDB, which Lockstep does not support; point mysql.address at MySQL".into(),
-        )
+    let is_mariadb = value("version").contains("MariaDB");
+    let mut numbers = value("version").split('.').map(|number| number.parse().unwrap_or(0));
+    let version: [u32; 2] = [(); 2].map(|()| numbers.next().unwrap_or(0));
+    if version < if is_mariadb { [10, 11] } else { [5, 7] } {
+        let found = value("version");
+        return Err(Fatal(format!(
+            "the source is version {found}; upgrade it to MySQL 5.7 or MariaDB 10.11, or later"
+        ))
         .into());
     }
-    for (name, wanted, fix) in [
-        ("log_bin", "ON", "start MySQL with --log-bin"),
-        ("binlog_format", "ROW", "run SET PERSIST binlog_format = 'ROW' and reconnect the applications"),
-    ] {
+    // Only MySQL 8 and later can keep a setting by themselves.
+    let set = |name: &str, wanted: &str| match version[0] >= 8 && !is_mariadb {
+        true => format!("run SET PERSIST {name} = '{wanted}' and reconnect the applications"),
+        false => format!("put {name} = {wanted} in the server's option file, and restart it"),
+    };
+    for (name, wanted, fix) in
+        [("log_bin", "ON", "start MySQL with --log-bin".into()), ("binlog_format", "ROW", set("binlog_format", "ROW"))]
+    {
         if value(name) != wanted {
             return Err(Fatal(format!("MySQL's {name} is {}, and must be {wanted}; {fix}", value(name))).into());
         }
     }
     Ok(Facts {
-        server_uuid: value("server_uuid").into(),
+        server_uuid: match is_mariadb {
+            true => ["server_id", "hostname", "port"].map(value).join(":"),
+            false => value("server_uuid").into(),
+        },
         server_id: value("server_id").parse().unwrap_or_default(),
-        major_version: value("version").split('.').next().and_then(|major| major.parse().ok()),
+        is_mariadb,
+        major_version: version[0],
         uses_gtids: value("gtid_mode") == "ON",
         lower_case_names: value("lower_case_table_names") != "0",
         system_zone_is_utc: value("system_time_zone") == "UTC",

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use lockstep_ddl::ParseError;
 use lockstep_table::{TableDef, TableName};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
@@ -23,8 +24,14 @@ const UNKNOWN_DATABASE: u16 = 1049;
 const NO_SUCH_TABLE: u16 = 1146;
 
 pub enum Found {
-    Table { definition: TableDef, statement: String, source_bytes: u64 },
+    Table {
+        definition: TableDef,
+        statement: String,
+        source_bytes: u64,
+    },
     Nothing,
+    /// MariaDB logs its state as rows, so it keeps being asked for.
+    Sequence,
     Busy,
     Unreadable(String),
 }
@@ -79,7 +86,8 @@ impl Resolver {
             return Vec::new();
         };
         tables.retain(|(name, _)| self.touched.get(name).is_none_or(|&end| end <= before));
-        let failed = tables.iter().filter(|(_, found)| matches!(found, Found::Busy | Found::Unreadable(_)));
+        let failed =
+            tables.iter().filter(|(_, found)| matches!(found, Found::Sequence | Found::Busy | Found::Unreadable(_)));
         self.resting.extend(failed.map(|(name, _)| (name.clone(), Instant::now())));
         tables
     }
@@ -115,6 +123,12 @@ async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: b
     let statement = String::from_utf8_lossy(&row.get::<Vec<u8>, _>(1).unwrap_or_default()).into_owned();
     let definition = match lockstep_ddl::definition(&statement, name, lower_case_names) {
         Ok(definition) => definition,
+        Err(ParseError::Sequence) => return Ok(Found::Sequence),
+        Err(error @ ParseError::Versioned) => {
+            return Ok(Found::Unreadable(format!(
+                "{error}; exclude it, or run ALTER TABLE ... DROP SYSTEM VERSIONING"
+            )));
+        }
         Err(error) => {
             return Ok(Found::Unreadable(format!(
                 "cannot parse its definition ({error}); exclude it, and report this"

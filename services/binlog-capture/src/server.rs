@@ -7,16 +7,18 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockstep_config::Config;
 use lockstep_table::{Charset, TableName};
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
+use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row, Value};
 
 use crate::gtid::GtidSet;
+use crate::mariadb::DomainGtids;
 use crate::position::{FilePosition, Position, Visible};
 use crate::preflight::{self, Facts};
 
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
-const GRANTS: &str = "grant SELECT, REPLICATION SLAVE, REPLICATION CLIENT and, without GTIDs, PROCESS to mysql.user";
+const GRANTS: &str =
+    "grant SELECT, REPLICATION SLAVE, REPLICATION CLIENT and, on MariaDB or without GTIDs, PROCESS to mysql.user";
 
 #[derive(Clone)]
 pub struct Server {
@@ -66,7 +68,8 @@ impl Server {
             &[
                 lockstep_rows::SNAPSHOT_SESSION,
                 "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-                "SET net_write_timeout = 86400, max_execution_time = 0",
+                // Each kind of server runs one of the comments.
+                "SET net_write_timeout = 86400 /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */",
             ],
         );
         let address = &mysql.address;
@@ -96,7 +99,7 @@ impl Server {
 
     /// Positions and rows from another server behind the same address would not fit the stream.
     async fn same_server(&self, mut connection: Conn) -> Result<Conn> {
-        let uuid: Option<String> = connection.query_first("SELECT @@server_uuid").await?;
+        let uuid: Option<String> = connection.query_first(self.facts.identity_query()).await?;
         ensure!(uuid.as_ref() == Some(&self.facts.server_uuid), "mysql.address now leads to another server");
         Ok(connection)
     }
@@ -105,11 +108,31 @@ impl Server {
     pub async fn present(&self) -> Result<Position> {
         let mut connection = self.control().await?;
         let (file, at) = binlog_status(&mut connection).await?;
+        let domain_gtids = self.domain_gtids(&mut connection, "@@gtid_binlog_pos").await?;
         let gtids = match self.visible(&mut connection).await? {
             Visible::Gtids(gtids) => Some(gtids),
             Visible::UpTo(_) => None,
         };
-        Ok(Position { server_uuid: self.facts.server_uuid.clone(), file, at, gtids, partial: None })
+        Ok(Position { server_uuid: self.facts.server_uuid.clone(), file, at, gtids, domain_gtids, partial: None })
+    }
+
+    /// `None` on MySQL.
+    async fn domain_gtids(&self, connection: &mut Conn, expression: &str) -> Result<Option<DomainGtids>> {
+        if !self.facts.is_mariadb {
+            return Ok(None);
+        }
+        let text: Option<Option<String>> = connection.query_first(format!("SELECT {expression}")).await?;
+        text.flatten().context("MariaDB cannot tell its GTIDs")?.parse().map(Some)
+    }
+
+    /// A server that lacks what we have published may serve its binlog without any error.
+    pub async fn holds(&self, checkpoint: &Position, present: &Position) -> Result<bool> {
+        let state = self.domain_gtids(&mut self.control().await?, "@@gtid_binlog_state").await?;
+        Ok(match (checkpoint.gtids.as_ref().zip(present.gtids.as_ref()), checkpoint.domain_gtids.as_ref().zip(state)) {
+            (Some((published, executed)), _) => published.is_within(executed),
+            (_, Some((published, state))) => published.is_within(&state),
+            _ => checkpoint.server_uuid == present.server_uuid && checkpoint.at <= present.at,
+        })
     }
 
     /// The binlog has a transaction before other connections can see it.
@@ -119,8 +142,12 @@ impl Server {
             return Ok(Visible::Gtids(executed.unwrap_or_default().parse()?));
         }
         const COMMITTING: &str = "SELECT id FROM information_schema.processlist WHERE state IN ('waiting for handler \
-            commit', 'query end') OR state LIKE 'Waiting for semi-sync ACK%' OR info LIKE 'commit%' OR info LIKE 'xa commit%'";
+            commit', 'query end', 'starting') OR state LIKE 'Waiting for semi-sync ACK%' OR info LIKE 'commit%' OR info LIKE 'xa commit%'";
         let end = binlog_end(connection).await?;
+        // MariaDB tells what is visible, except for XA commits.
+        while self.facts.is_mariadb && committed_end(connection).await? < end {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         let mut committing: BTreeSet<u64> = connection.query(COMMITTING).await?.into_iter().collect();
         while !committing.is_empty() {
             tokio::time::sleep(Duration::from_millis(1)).await;
@@ -141,7 +168,9 @@ impl Server {
     }
 
     pub async fn collations(&self) -> Result<HashMap<u16, Charset>> {
-        let sql = "SELECT id, character_set_name FROM information_schema.collations";
+        // MariaDB has collations that fit several character sets, with a number for each.
+        let table = if self.facts.is_mariadb { "collation_character_set_applicability" } else { "collations" };
+        let sql = format!("SELECT id, character_set_name FROM information_schema.{table}");
         let rows: Vec<(u16, String)> = self.control().await?.query(sql).await?;
         Ok(rows.into_iter().map(|(id, name)| (id, charset(name))).collect())
     }
@@ -153,7 +182,8 @@ impl Server {
     }
 
     pub async fn tables(&self) -> Result<Vec<TableName>> {
-        let sql = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE'";
+        let sql = "SELECT table_schema, table_name FROM information_schema.tables \
+            WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')";
         let rows: Vec<(String, String)> = self.control().await?.query(sql).await?;
         Ok(rows.into_iter().map(|(database, table)| TableName::new(self.fold(database), self.fold(table))).collect())
     }
@@ -167,6 +197,11 @@ impl Server {
         // The long timeout lets the server wait while Kafka is slow.
         let session = format!("SET @master_heartbeat_period = {}, net_write_timeout = 600", HEARTBEAT.as_nanos());
         connection.query_drop(session).await?;
+        if let Some(gtids) = position.domain_gtids.clone() {
+            // Capability 4 asks for MariaDB's own events. The GTIDs take the place of the file and offset.
+            let resume = format!("SET @mariadb_slave_capability = 4, @slave_connect_state = '{}'", String::from(gtids));
+            connection.query_drop(resume).await?;
+        }
         let request = BinlogStreamRequest::new(replica_id);
         let request = match &position.gtids {
             Some(gtids) => request.with_gtid().with_gtid_set(gtids.sids()?),
@@ -183,7 +218,13 @@ impl Server {
             return Ok(!purged.unwrap_or_default().parse::<GtidSet>()?.is_within(gtids));
         }
         let files: Vec<Row> = connection.query("SHOW BINARY LOGS").await?;
-        Ok(!files.iter().any(|file| file.get::<String, _>(0).as_ref() == Some(&position.file)))
+        let files: Vec<String> = files.iter().filter_map(|file| file.get(0)).collect();
+        let oldest = Value::from(files.first()).as_sql(false);
+        let start = self.domain_gtids(&mut connection, &format!("BINLOG_GTID_POS({oldest}, 4)")).await?;
+        Ok(match position.domain_gtids.as_ref().zip(start) {
+            Some((gtids, start)) => !gtids.has_reached(&start),
+            None => !files.contains(&position.file),
+        })
     }
 }
 
@@ -192,7 +233,12 @@ fn charset(name: String) -> Charset {
 }
 
 async fn binlog_status(connection: &mut Conn) -> Result<(String, FilePosition)> {
-    let sql = if connection.server_version() >= (8, 2, 0) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+    // MariaDB, whose versions are higher, runs only the second comment.
+    let sql = if connection.server_version() >= (8, 2, 0) {
+        "SHOW /*!80200 BINARY LOG */ /*M! MASTER */ STATUS"
+    } else {
+        "SHOW MASTER STATUS"
+    };
     let row: Option<Row> =
         connection.query_first(sql).await.with_context(|| format!("cannot find the binlog's end; {GRANTS}"))?;
     let (file, offset): (String, u64) = row
@@ -200,6 +246,13 @@ async fn binlog_status(connection: &mut Conn) -> Result<(String, FilePosition)> 
         .ok_or_else(|| anyhow!("MySQL has no binlog; start it with --log-bin"))?;
     let position = FilePosition::new(&file, offset);
     Ok((file, position))
+}
+
+/// Where the last transaction that MariaDB has made visible ends.
+async fn committed_end(connection: &mut Conn) -> Result<FilePosition> {
+    let status: Vec<(String, String)> = connection.query("SHOW STATUS LIKE 'binlog_snapshot_%'").await?;
+    let [(_, file), (_, offset)] = &status[..] else { bail!("MariaDB does not tell what is committed") };
+    Ok(FilePosition::new(file, offset.parse()?))
 }
 
 /// Nothing that a read has seen comes after it.

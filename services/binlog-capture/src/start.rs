@@ -48,7 +48,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         listed_for: Vec::new(),
         prepared: Default::default(),
     });
-    head.position = continue_on(head.position, &present)?;
+    head.position = continue_on(&server, head.position, &present).await?;
     let is_purged = server.has_purged(&head.position).await?;
     let position = if is_purged { present } else { head.position };
     (outbox.clock, outbox.ddl_records) = (head.clock, head.ddl_records);
@@ -101,19 +101,14 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
     Ok((capture, stream, Follower::start(&cluster, &cluster.topics.requests())?))
 }
 
-/// A server that lacks what we have published would serve its binlog without any error.
-fn continue_on(mut checkpoint: Position, present: &Position) -> Result<Position, Fatal> {
-    let is_same_server = checkpoint.server_uuid == present.server_uuid;
-    let holds_our_past = match (&checkpoint.gtids, &present.gtids) {
-        (Some(published), Some(executed)) => published.is_within(executed),
-        _ => is_same_server && checkpoint.at <= present.at,
-    };
-    if !holds_our_past {
+async fn continue_on(server: &Server, mut checkpoint: Position, present: &Position) -> Result<Position> {
+    if !server.holds(&checkpoint, present).await? {
         return Err(Fatal(
             "this MySQL lacks transactions that are already published, as after a restore or a lossy failover. Point \
              mysql.address at a server that has them, or delete the checkpoint topic to snapshot every table again"
                 .into(),
-        ));
+        )
+        .into());
     }
     checkpoint.gtids.take_if(|_| present.gtids.is_none());
     checkpoint.server_uuid.clone_from(&present.server_uuid);

@@ -6,6 +6,7 @@ use lockstep_table::TableName;
 use mysql_async::binlog::events::Event;
 
 use crate::gtid::Gtid;
+use crate::mariadb::DomainGtid;
 use crate::position::{FilePosition, Mark};
 
 /// Beyond this, an XA transaction's tables are snapshotted at its commit instead.
@@ -17,8 +18,13 @@ pub struct Transaction {
     /// Without a BEGIN, the first statement is the whole transaction.
     pub has_begun: bool,
     pub gtid: Option<Gtid>,
+    pub domain_gtid: Option<DomainGtid>,
     pub gtid_text: Option<String>,
     pub start: FilePosition,
+    /// The offset of the latest event.
+    pub event_start: u64,
+    /// Its statement had no effect, or has not had it yet.
+    pub is_void: bool,
     /// Row events and statements so far.
     pub events: u64,
     /// How many of them were published before a restart.

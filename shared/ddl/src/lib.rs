@@ -43,5 +43,6 @@ pub fn definition(show_create_table: &str, name: &TableName, lower_case_names: b
     };
     let tokens = lexer::tokens(show_create_table, &session);
     let edits = parse::printed_table(cursor::Cursor::new(show_create_table, &tokens, &session))?;
-    resolve::printed_table(edits, name, &session)
+    let hashed_keys = tokens.windows(2).filter(|pair| pair[0].is("USING") && pair[1].is("HASH")).count();
+    Ok(TableDef { hashed_keys, ..resolve::printed_table(edits, name, &session)? })
 }

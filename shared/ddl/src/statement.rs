@@ -128,6 +128,11 @@ pub enum ParseError {
     Unsupported(&'static str),
     #[error("{0} is not known")]
     Missing(&'static str),
+    /// The binlog has its history among its rows.
+    #[error("it is system-versioned, which is not supported")]
+    Versioned,
+    #[error("it is a sequence, not a table")]
+    Sequence,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, ParseError>;

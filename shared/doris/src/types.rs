@@ -42,6 +42,7 @@ impl DorisType {
             ColumnType::Date => Self::Date,
             ColumnType::DateTime { fraction } | ColumnType::Timestamp { fraction } => Self::DateTime { fraction },
             ColumnType::Time { .. } => text(17),
+            ColumnType::Packed { format } => text(format.chars().into()),
             ColumnType::Char { chars, .. } | ColumnType::VarChar { chars, .. } => text(4 * u64::from(chars)),
             ColumnType::Binary { bytes } | ColumnType::VarBinary { bytes } => text(4 * u64::from(bytes).div_ceil(3)),
             ColumnType::Text { .. }

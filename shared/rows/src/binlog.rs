@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockstep_table::Members;
+use lockstep_table::{Members, Packed};
 
 use crate::codec::{Field, RowCodec};
 use crate::cursor::{big_endian, little_endian, prefixed, signed_little_endian, take};
@@ -10,11 +10,15 @@ use crate::error::{Fault, RowError};
 use crate::number::{write_float, write_integer};
 use crate::string::{escaped, write_quoted_base64};
 use crate::temporal::{DateTime, Shape, Time};
-use crate::{decimal, jsonb};
+use crate::{decimal, inflate, jsonb};
+
+/// Of the hidden column behind one of MariaDB's unique keys.
+pub(crate) const HASH_LEN: usize = 8;
 
 /// Decodes the rows that follow one TABLE_MAP event.
 pub struct BinlogDecoder {
     pub(crate) codec: Arc<RowCodec>,
+    /// One for each field, and then one for each hidden column.
     pub(crate) cells: Vec<Cell>,
 }
 
@@ -24,9 +28,16 @@ impl BinlogDecoder {
     pub fn row(&self, data: &mut &[u8], out: &mut Vec<u8>, key: &mut Vec<u8>) -> Result<(), RowError> {
         let mut rest = *data;
         let nulls = take(&mut rest, self.cells.len().div_ceil(8));
-        self.codec.write_row(out, key, |index, field, out| match (nulls?[index / 8] >> (index % 8)) & 1 {
-            0 => self.cells[index].write(out, field, &mut rest),
-            _ => field.write_null(out),
+        let has_value = |index: usize| nulls.map(|nulls| (nulls[index / 8] >> (index % 8)) & 1 == 0);
+        let shown = self.codec.fields.len();
+        self.codec.write_row(out, key, |index, field, out| {
+            if has_value(index)? { self.cells[index].write(out, field, &mut rest) } else { field.write_null(out) }?;
+            if index + 1 == shown {
+                for hidden in shown..self.cells.len() {
+                    take(&mut rest, if has_value(hidden)? { HASH_LEN } else { 0 })?;
+                }
+            }
+            Ok(())
         })?;
         *data = rest;
         Ok(())
@@ -54,7 +65,9 @@ pub(crate) enum Cell {
     Binary { len: u8 },
     Enum { len: usize, labels: Labels },
     Set { len: usize, labels: Labels },
-    Json,
+    Json { whole_suffix: &'static [u8] },
+    Packed(Packed),
+    Compressed { prefix: usize, is_text: bool },
 }
 
 impl Cell {
@@ -90,7 +103,20 @@ impl Cell {
             Self::Binary { len } => write_zero_padded(out, prefixed(data, 1)?, len)?,
             Self::Enum { len, ref labels } => labels.write_enum(out, little_endian(data, len)?)?,
             Self::Set { len, ref labels } => labels.write_set(out, little_endian(data, len)?)?,
-            Self::Json => jsonb::write_json(out, prefixed(data, 4)?)?,
+            Self::Json { whole_suffix } => jsonb::write_json(out, prefixed(data, 4)?, whole_suffix)?,
+            Self::Packed(format) => {
+                let (bytes, mut bits) = (prefixed(data, 1)?, [0; 16]);
+                bits.get_mut(..bytes.len()).ok_or(Fault::OutOfRange)?.copy_from_slice(bytes);
+                field.encoding.write_json(out, format.text(u128::from_be_bytes(bits)).as_bytes(), false, in_key)?;
+            }
+            Self::Compressed { prefix, is_text } => {
+                let plain = inflate(prefixed(data, prefix)?).ok_or(Fault::OutOfRange)?;
+                if is_text {
+                    field.encoding.write_json(out, &plain, false, in_key)?
+                } else {
+                    write_quoted_base64(out, &plain)
+                }
+            }
         }
         Ok(())
     }

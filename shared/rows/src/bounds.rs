@@ -76,6 +76,7 @@ fn literal(kind: &ColumnType, value: &Value) -> Result<String, Fault> {
             date_literal(Shape::DateTime { fraction })
         }
         (Type::Time { fraction }, _) => Ok(format!("'{}'", printed(|out| time(value)?.write(out, *fraction))?)),
+        (Type::Packed { .. }, Value::Bytes(text)) => Ok(format!("_latin1 {}", hex_literal(text))),
         // With the column's character set and no COLLATE, the literal takes the column's collation.
         (
             Type::Char { charset, .. } | Type::VarChar { charset, .. } | Type::Text { charset, .. },

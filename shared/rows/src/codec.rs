@@ -15,6 +15,9 @@ pub struct RowCodec {
     pub(crate) fields: Vec<Field>,
     /// Indexes into `fields`, in key order.
     pub(crate) key: Vec<usize>,
+    pub(crate) hashed_keys: usize,
+    /// What follows a whole double in the server's JSON text.
+    pub(crate) whole_suffix: &'static [u8],
     select_list: String,
     bound_select_list: String,
 }
@@ -70,7 +73,12 @@ impl RowCodec {
         }
         let select_list = fields.iter().map(snapshot::select_item).collect::<Vec<_>>().join(", ");
         let bound_select_list = key.iter().map(|&at| bounds::select_item(&fields[at])).collect::<Vec<_>>().join(", ");
-        Ok(Self { fields, key, select_list, bound_select_list })
+        Ok(Self { fields, key, hashed_keys: def.hashed_keys, whole_suffix: b".0", select_list, bound_select_list })
+    }
+
+    /// Before 8, MySQL prints the JSON double 1.0 as 1.
+    pub fn for_major_version(self, major: u32) -> Self {
+        Self { whole_suffix: if major < 8 { b"" } else { self.whole_suffix }, ..self }
     }
 
     /// For `SELECT <list> FROM t`, whose rows go to [`Self::snapshot_row`].

@@ -32,12 +32,12 @@ const MAX_GROWTH: usize = 8;
 const BASE64_LINE_BYTES: usize = 57;
 const QUOTE: &[u8] = br#"\""#;
 
-pub(crate) fn write_json(out: &mut Vec<u8>, document: &[u8]) -> Result<(), Fault> {
+pub(crate) fn write_json(out: &mut Vec<u8>, document: &[u8], whole_suffix: &'static [u8]) -> Result<(), Fault> {
     out.push(b'"');
     match document.split_first() {
         Some((&tag, data)) => {
             let limit = out.len() + document.len() * MAX_GROWTH;
-            Printer { out, limit }.value(tag, data, 0).map_err(|fault| match fault {
+            Printer { out, limit, whole_suffix }.value(tag, data, 0).map_err(|fault| match fault {
                 Fault::InvalidText => fault,
                 _ => Fault::DamagedJson,
             })?;
@@ -52,6 +52,7 @@ pub(crate) fn write_json(out: &mut Vec<u8>, document: &[u8]) -> Result<(), Fault
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
     limit: usize,
+    whole_suffix: &'static [u8],
 }
 
 impl Printer<'_> {
@@ -74,7 +75,7 @@ impl Printer<'_> {
             UINT32 => write_integer(self.out, little_endian(data, 4)?),
             INT64 => write_integer(self.out, signed_little_endian(data, 8)?),
             UINT64 => write_integer(self.out, little_endian(data, 8)?),
-            DOUBLE => write_mysql_double(self.out, f64::from_bits(little_endian(data, 8)?))?,
+            DOUBLE => write_mysql_double(self.out, f64::from_bits(little_endian(data, 8)?), self.whole_suffix)?,
             STRING => self.string(counted(data)?)?,
             OPAQUE => self.opaque(little_endian(data, 1)? as u8, counted(data)?)?,
             _ => return Err(Fault::DamagedJson),
@@ -192,14 +193,14 @@ mod tests {
 
     #[test]
     fn depth_is_bounded() {
-        assert_eq!(write_json(&mut Vec::new(), &nested(100, 1)), Ok(()));
-        assert_eq!(write_json(&mut Vec::new(), &nested(101, 1)), Err(Fault::DamagedJson));
+        assert_eq!(write_json(&mut Vec::new(), &nested(100, 1), b""), Ok(()));
+        assert_eq!(write_json(&mut Vec::new(), &nested(101, 1), b""), Err(Fault::DamagedJson));
     }
 
     #[test]
     fn overlapping_offsets_cannot_multiply_the_output() {
         let (document, mut out) = (nested(60, 4), Vec::new());
-        assert_eq!(write_json(&mut out, &document), Err(Fault::DamagedJson));
+        assert_eq!(write_json(&mut out, &document, b""), Err(Fault::DamagedJson));
         assert!(out.len() < 10 * document.len());
     }
 }

@@ -31,7 +31,7 @@ where
 }
 
 /// A double as MySQL prints it inside JSON: the shortest digits, with an exponent only far from 1.
-pub(crate) fn write_mysql_double(out: &mut Vec<u8>, value: f64) -> Result<(), Fault> {
+pub(crate) fn write_mysql_double(out: &mut Vec<u8>, value: f64, whole_suffix: &[u8]) -> Result<(), Fault> {
     if !value.is_finite() {
         return Err(Fault::OutOfRange);
     }
@@ -62,7 +62,7 @@ pub(crate) fn write_mysql_double(out: &mut Vec<u8>, value: f64) -> Result<(), Fa
     } else {
         out.extend_from_slice(digits);
         out.extend(zeros(point - len));
-        out.extend_from_slice(b".0");
+        out.extend_from_slice(whole_suffix);
     }
     Ok(())
 }
@@ -112,6 +112,6 @@ mod tests {
     #[test]
     fn what_json_cannot_hold_is_an_error() {
         assert_eq!(float(f64::NAN, false), Err(Fault::OutOfRange));
-        assert_eq!(write_mysql_double(&mut Vec::new(), f64::INFINITY), Err(Fault::OutOfRange));
+        assert_eq!(write_mysql_double(&mut Vec::new(), f64::INFINITY, b""), Err(Fault::OutOfRange));
     }
 }

@@ -40,7 +40,7 @@ impl BinlogDecoder {
     ) -> Result<PartialImage<'a>, RowError> {
         let mut header = || {
             if has_options && take(data, 1)?[0] & PARTIAL_JSON != 0 {
-                take(data, self.cells.iter().filter(|cell| matches!(cell, Cell::Json)).count().div_ceil(8))?;
+                take(data, self.cells.iter().filter(|cell| matches!(cell, Cell::Json { .. })).count().div_ceil(8))?;
             }
             take(data, (0..self.cells.len()).filter(|&place| is_present(place)).count().div_ceil(8))
         };
@@ -51,10 +51,13 @@ impl BinlogDecoder {
                 slots[place] = Slot::Null;
                 continue;
             }
-            let (start, field) = (*data, &self.codec.fields[place]);
+            // A hidden column has no field.
+            let (start, field) = (*data, self.codec.fields.get(place).unwrap_or(&self.codec.fields[0]));
             let skipped = match self.cells[place] {
-                Cell::Text { prefix, .. } | Cell::Bytes { prefix } => prefixed(data, prefix).map(drop),
-                Cell::Json => prefixed(data, 4).map(drop),
+                Cell::Text { prefix, .. } | Cell::Bytes { prefix } | Cell::Compressed { prefix, .. } => {
+                    prefixed(data, prefix).map(drop)
+                }
+                Cell::Json { .. } => prefixed(data, 4).map(drop),
                 Cell::Enum { len, .. } | Cell::Set { len, .. } => take(data, len).map(drop),
                 ref short => short.write(&mut scratch, field, data),
             };

@@ -58,6 +58,7 @@ fn write_value(out: &mut Vec<u8>, field: &Field, value: &Value) -> Result<(), Fa
         (Type::VarChar { .. } | Type::Text { .. } | Type::Enum(_) | Type::Set(_) | Type::Json, Value::Bytes(bytes)) => {
             field.encoding.write_json(out, bytes, false, in_key)?;
         }
+        (Type::Packed { .. }, Value::Bytes(text)) => field.encoding.write_json(out, text, false, in_key)?,
         (
             Type::Binary { .. }
             | Type::VarBinary { .. }

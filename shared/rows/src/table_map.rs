@@ -5,22 +5,32 @@ use std::sync::Arc;
 use lockstep_table::{ColumnType, LobSize};
 use mysql_async::binlog::events::{OptionalMetadataField, TableMapEvent};
 use mysql_async::consts::ColumnType as Code;
+use mysql_common::io::ParseBuf;
+use mysql_common::proto::MySerialize;
 
-use crate::binlog::{BinlogDecoder, Cell, Labels};
+use crate::binlog::{BinlogDecoder, Cell, HASH_LEN, Labels};
 use crate::codec::{Field, RowCodec};
 use crate::error::Mismatch;
 
-/// MariaDB's codes for a compressed BLOB and a compressed VARCHAR.
-const COMPRESSED_CODES: [u8; 2] = [140, 141];
+/// MariaDB's codes.
+const COMPRESSED_BLOB: u8 = 140;
+const COMPRESSED_VARCHAR: u8 = 141;
 
 impl RowCodec {
     /// Checks the event against the definition. The decoder is good for as long as the event's bytes stay the same.
     pub fn bind(self: &Arc<Self>, map: &TableMapEvent<'_>) -> Result<BinlogDecoder, Mismatch> {
-        if map.columns_count() != self.fields.len() as u64 {
+        let mut event = Vec::new();
+        map.serialize(&mut event);
+        let (codes, mut metadata) = codes_and_metadata(map, &event).ok_or(Mismatch::Damaged)?;
+        let are_hashes = |extra: &&[u8]| {
+            extra.len() <= self.hashed_keys && extra.iter().all(|&code| code == Code::MYSQL_TYPE_LONGLONG as u8)
+        };
+        let Some(hidden) = codes.get(self.fields.len()..).filter(are_hashes) else {
             return Err(Mismatch::ColumnCount { logged: map.columns_count(), defined: self.fields.len() });
-        }
-        let cells = self.fields.iter().enumerate().map(|(index, field)| bind_column(map, index, field));
-        let cells = cells.collect::<Result<_, _>>()?;
+        };
+        let cells = self.fields.iter().zip(codes).map(|(field, &code)| bind_column(self, field, code, &mut metadata));
+        let cells =
+            cells.chain(hidden.iter().map(|_| Ok(Cell::Unsigned { len: HASH_LEN }))).collect::<Result<_, _>>()?;
         // Rows can be decoded without optional metadata, so fields that a newer server adds are passed over.
         for metadata in map.iter_optional_meta().map_while(Result::ok) {
             match metadata {
@@ -45,52 +55,75 @@ fn differs(field: &Field, property: &'static str) -> Mismatch {
     Mismatch::Column { column: field.name.clone(), property }
 }
 
-fn bind_column(map: &TableMapEvent<'_>, index: usize, field: &Field) -> Result<Cell, Mismatch> {
-    let unsupported = |storage, fix| Mismatch::Unsupported { column: field.name.clone(), storage, fix };
-    let code = match map.get_raw_column_type(index) {
-        Ok(code) => code.ok_or(Mismatch::Damaged)?,
-        Err(unknown) if COMPRESSED_CODES.contains(&unknown.0) => {
-            return Err(unsupported("a COMPRESSED column", "remove that attribute with ALTER TABLE"));
-        }
-        Err(_) => return Err(differs(field, "type")),
-    };
-    let metadata = map.get_column_metadata(index).ok_or(Mismatch::Damaged)?;
+/// The driver finds no metadata after a column whose code it does not know.
+fn codes_and_metadata<'a>(map: &TableMapEvent<'_>, event: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    // The table's id and flags, and two names, each between its length and a zero.
+    let mut rest = ParseBuf(event.get(8 + map.database_name_raw().len() + map.table_name_raw().len() + 4..)?);
+    rest.checked_eat_lenenc_str().zip(rest.checked_eat_lenenc_str())
+}
+
+/// Consumes the column's part of `metadata`.
+fn bind_column(codec: &RowCodec, field: &Field, code: u8, metadata: &mut &[u8]) -> Result<Cell, Mismatch> {
     let old = |fraction, cell| match fraction {
         0 => Ok(cell),
-        _ => Err(unsupported("a fractional time of MariaDB 5.3", "rebuild the table with ALTER TABLE ... FORCE")),
+        _ => Err(Mismatch::Unsupported {
+            column: field.name.clone(),
+            storage: "a fractional time of MariaDB 5.3",
+            fix: "rebuild the table with ALTER TABLE ... FORCE",
+        }),
     };
-    match (&field.kind, code) {
-        (&ColumnType::DateTime { fraction }, Code::MYSQL_TYPE_DATETIME) => old(fraction, Cell::OldDateTime),
-        (&ColumnType::Timestamp { fraction }, Code::MYSQL_TYPE_TIMESTAMP) => old(fraction, Cell::OldTimestamp),
-        (&ColumnType::Time { fraction }, Code::MYSQL_TYPE_TIME) => old(fraction, Cell::OldTime),
-        // MariaDB's JSON is a LONGTEXT.
-        (ColumnType::Json, Code::MYSQL_TYPE_BLOB) if metadata == [4] => Ok(Cell::Text { prefix: 4, padded: false }),
-        _ => {
-            let expected = layout(field).ok_or_else(|| differs(field, "size"))?;
-            if code != expected.code {
-                Err(differs(field, "type"))
-            } else if metadata != expected.metadata {
-                Err(differs(field, "length or precision"))
-            } else {
-                Ok(expected.cell)
-            }
+    let expected = match (&field.kind, Code::try_from(code)) {
+        (&ColumnType::DateTime { fraction }, Ok(Code::MYSQL_TYPE_DATETIME)) => return old(fraction, Cell::OldDateTime),
+        (&ColumnType::Timestamp { fraction }, Ok(Code::MYSQL_TYPE_TIMESTAMP)) => {
+            return old(fraction, Cell::OldTimestamp);
         }
+        (&ColumnType::Time { fraction }, Ok(Code::MYSQL_TYPE_TIME)) => return old(fraction, Cell::OldTime),
+        // MariaDB's JSON is a LONGTEXT.
+        (ColumnType::Json, Ok(Code::MYSQL_TYPE_BLOB)) => {
+            Some(Layout { code, metadata: vec![4], cell: Cell::Text { prefix: 4, padded: false } })
+        }
+        _ if matches!(code, COMPRESSED_BLOB | COMPRESSED_VARCHAR) => layout(codec, field).and_then(compressed),
+        _ => layout(codec, field),
+    };
+    let expected = expected.ok_or_else(|| differs(field, "size"))?;
+    if code != expected.code {
+        return Err(differs(field, "type"));
     }
+    *metadata = metadata.strip_prefix(&expected.metadata[..]).ok_or_else(|| differs(field, "length or precision"))?;
+    Ok(expected.cell)
+}
+
+/// The same column with MariaDB's COMPRESSED attribute, whose header makes a VARCHAR one byte longer.
+fn compressed(plain: Layout) -> Option<Layout> {
+    let cell = |prefix| Cell::Compressed { prefix, is_text: matches!(plain.cell, Cell::Text { .. }) };
+    match (Code::try_from(plain.code), &plain.metadata[..]) {
+        (Ok(Code::MYSQL_TYPE_BLOB), &[prefix]) => {
+            Some(Layout { code: COMPRESSED_BLOB, metadata: vec![prefix], cell: cell(prefix.into()) })
+        }
+        (Ok(Code::MYSQL_TYPE_VARCHAR), &[low, high]) => {
+            let len = u16::from_le_bytes([low, high]).checked_add(1)?;
+            Some(Layout { code: COMPRESSED_VARCHAR, metadata: len.to_le_bytes().into(), cell: cell(prefix_for(len)) })
+        }
+        _ => Some(plain),
+    }
+}
+
+fn prefix_for(len: u16) -> usize {
+    if len > 255 { 2 } else { 1 }
 }
 
 /// What a TABLE_MAP says of a column, and what its rows then hold.
 struct Layout {
-    code: Code,
+    code: u8,
     metadata: Vec<u8>,
     cell: Cell,
 }
 
 /// `None` for a size that no MySQL column has.
-fn layout(field: &Field) -> Option<Layout> {
+fn layout(codec: &RowCodec, field: &Field) -> Option<Layout> {
     use ColumnType as Type;
-    let of = |code, metadata: &[u8], cell| Some(Layout { code, metadata: metadata.to_vec(), cell });
+    let of = |code: Code, metadata: &[u8], cell| Some(Layout { code: code as u8, metadata: metadata.to_vec(), cell });
     let text_len = |chars: u32| u16::try_from(chars).ok()?.checked_mul(field.encoding.max_len().into());
-    let prefix_for = |len: u16| if len > 255 { 2 } else { 1 };
     let lob = |code, prefix: u8, cell| of(code, &[prefix], cell);
     // CHAR, BINARY, ENUM and SET share a code. The real one follows, with two bits of the length folded into it.
     let fixed = |real: Code, len: u16, cell| {
@@ -155,7 +188,8 @@ fn layout(field: &Field) -> Option<Layout> {
             };
             fixed(Code::MYSQL_TYPE_SET, len, Cell::Set { len: len.into(), labels: Labels::new(members) })
         }
-        Type::Json => lob(Code::MYSQL_TYPE_JSON, 4, Cell::Json),
+        Type::Json => lob(Code::MYSQL_TYPE_JSON, 4, Cell::Json { whole_suffix: codec.whole_suffix }),
+        Type::Packed { format } => fixed(Code::MYSQL_TYPE_STRING, format.bytes().into(), Cell::Packed(format)),
         Type::Geometry { .. } => lob(Code::MYSQL_TYPE_GEOMETRY, 4, Cell::Bytes { prefix: 4 }),
         Type::Vector { .. } => lob(Code::MYSQL_TYPE_VECTOR, 4, Cell::Bytes { prefix: 4 }),
     }

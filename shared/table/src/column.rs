@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Packed;
+
 /// Names a column across renames. A table never reuses one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ColumnId(pub u32);
@@ -92,6 +94,9 @@ pub enum ColumnType {
     },
     Vector {
         dimensions: u32,
+    },
+    Packed {
+        format: Packed,
     },
 }
 

@@ -15,6 +15,8 @@ pub struct TableDef {
     pub charset: Charset,
     pub comment: String,
     pub next_column_id: ColumnId,
+    /// MariaDB's unique keys by hash, when the definition was last read. Each adds a hidden column to logged rows.
+    pub hashed_keys: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

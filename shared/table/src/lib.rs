@@ -3,7 +3,9 @@
 mod column;
 mod definition;
 mod name;
+mod packed;
 
 pub use column::{Charset, Column, ColumnId, ColumnType, IntWidth, LobSize, Members};
 pub use definition::{ForeignKey, Index, KeyPart, TableDef, UniqueKey};
 pub use name::{TableName, quote_identifier};
+pub use packed::Packed;

@@ -132,6 +132,7 @@ fn describe(kind: &ColumnType) -> (String, i32, Option<u32>) {
         Json => ("JSON", 1111, None),
         Geometry { shape } => return (shape.to_uppercase(), 1111, None),
         Vector { dimensions } => ("VECTOR", 1111, Some(*dimensions)),
+        Packed { format } => (format.name(), 12, Some(format.chars().into())),
     };
     (name.into(), jdbc_type, length)
 }

@@ -132,7 +132,7 @@ fn clauses(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
 
 fn clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
     if c.at_any(&["ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING"]) {
-        return Err(ParseError::Unsupported("system versioning"));
+        return Err(ParseError::Versioned);
     } else if c.eat("ADD") {
         c.eat("COLUMN");
         let optional = c.eat("IF NOT EXISTS");

@@ -95,7 +95,7 @@ fn value_attribute(c: &mut Cursor, spec: &mut ColumnSpec) -> Result<bool> {
         let implied = options::collation(c)?;
         spec.charset = spec.charset.take().or(implied);
     } else if c.at_any(&["GENERATED ALWAYS AS ROW", "AS ROW", "WITH SYSTEM VERSIONING"]) {
-        return Err(ParseError::Unsupported("system versioning"));
+        return Err(ParseError::Versioned);
     } else if c.eat_any(&["GENERATED ALWAYS AS", "AS"]) {
         spec.generated = Some(expression(c.group()?));
     } else {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use lockstep_table::{Charset, ColumnType, IntWidth, LobSize};
+use lockstep_table::{Charset, ColumnType, IntWidth, LobSize, Packed};
 
 use super::literal;
 use crate::charset;
@@ -89,8 +89,8 @@ pub fn data_type(c: &mut Cursor) -> Result<(TypeSpec, Option<Charset>)> {
     if let Some(shape) = shape.or_else(|| c.eat("GEOMETRYCOLLECTION").then_some("geomcollection")) {
         return Ok((TypeSpec::Fixed(ColumnType::Geometry { shape: shape.into() }), None));
     }
-    if c.at_any(&["UUID", "INET4", "INET6"]) {
-        return Err(ParseError::Unsupported("a column of type UUID, INET4 or INET6"));
+    if let Some(format) = Packed::ALL.into_iter().find(|format| c.eat(format.name())) {
+        return Ok((TypeSpec::Fixed(ColumnType::Packed { format }), None));
     }
     let Some((family, implied)) = c.choose(NAMES) else { return c.expected("a column type") };
     if matches!(family, Family::Json) && c.session.mariadb {

@@ -126,7 +126,9 @@ fn object(c: &mut Cursor) -> Result<Parsed> {
     c.advance();
     let replace = c.eat("OR REPLACE");
     routine_prefix(c)?;
-    if let Some(kind) = c.choose(HARMLESS_OBJECTS) {
+    if replace && c.eat("SEQUENCE") {
+        Ok(changes([Change::Dropped { name: c.table_name()? }]))
+    } else if let Some(kind) = c.choose(HARMLESS_OBJECTS) {
         ignored(kind)
     } else if creates {
         create::statement(c, if replace { Existing::Replaced } else { Existing::Fails })

@@ -51,7 +51,11 @@ pub fn table(c: &mut Cursor, edits: &mut Edits) -> Result<bool> {
         return Ok(true);
     }
     if c.at("WITH SYSTEM VERSIONING") {
-        return Err(ParseError::Unsupported("system versioning"));
+        return Err(ParseError::Versioned);
+    } else if c.eat_any(&["SEQUENCE =", "SEQUENCE"]) {
+        if c.number::<u8>()? != 0 {
+            return Err(ParseError::Sequence);
+        }
     } else if c.eat_any(&["COMMENT =", "COMMENT"]) {
         edits.comment = Some(c.text()?);
     } else if c.eat_any(&["ENGINE =", "ENGINE"]) {

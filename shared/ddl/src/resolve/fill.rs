@@ -57,6 +57,7 @@ fn implicit(kind: &ColumnType, session: &Session) -> Option<Option<String>> {
         Enum(members) => members.labels.first().cloned().map(Some),
         Json => Some(Some("null".into())),
         Geometry { .. } | Vector { .. } => None,
+        Packed { format } => Some(Some(format.text(0))),
         Char { .. } | VarChar { .. } | Text { .. } | Binary { .. } | VarBinary { .. } | Blob { .. } | Set(_) => {
             cast(&Literal::Text(String::new()), kind, session)
         }
@@ -92,6 +93,7 @@ fn cast(literal: &Literal, kind: &ColumnType, session: &Session) -> Option<Optio
         VarBinary { .. } | Blob { .. } => STANDARD.encode(bytes(literal)?),
         Enum(members) => members.labels[member(members, labels(literal)?)?].clone(),
         Set(members) => set(members, labels(literal)?)?,
+        Packed { format } => format.reprinted(labels(literal)?)?,
         Json | Geometry { .. } | Vector { .. } => return None,
     };
     Some(Some(value))

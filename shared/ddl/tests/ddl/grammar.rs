@@ -270,6 +270,6 @@ fn printed_definitions() {
     assert_eq!(lossy.collect::<Vec<_>>(), [true, false, false, false]);
 
     let versioned = definition("CREATE TABLE t (a int) CHARSET=latin1 WITH SYSTEM VERSIONING", &name, false);
-    assert_eq!(versioned, Err(ParseError::Unsupported("system versioning")));
+    assert_eq!(versioned, Err(ParseError::Versioned));
     assert!(definition("CREATE VIEW t AS SELECT 1", &name, false).is_err());
 }

@@ -86,6 +86,7 @@ fn kind(kind: &ColumnType) -> String {
         Enum(members) => format!("enum{}", labels(members)),
         Set(members) => format!("set{}", labels(members)),
         Geometry { shape } => shape.clone(),
+        Packed { format } => format.name().to_lowercase(),
         Vector { dimensions } => format!("vector({dimensions})"),
     }
 }

@@ -90,6 +90,7 @@ pub fn sql_type(kind: &ColumnType) -> String {
         Type::Set(members) => format!("SET{}", labels(members)),
         Type::Json => "JSON".into(),
         Type::Geometry { shape } => shape.clone(),
+        Type::Packed { format } => format.name().into(),
         Type::Vector { dimensions } => format!("VECTOR({dimensions})"),
     }
 }

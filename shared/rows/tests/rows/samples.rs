@@ -99,7 +99,7 @@ fn edges(kind: &Type) -> &'static str {
              JSON_ARRAY(x'00ff', x'', b'101', REPEAT(x'ee', 57), REPEAT(x'ee', 58), REPEAT(x'ee', 20000))|\
              CONCAT(REPEAT('[', 100), REPEAT(']', 100))|JSON_ARRAY(REPEAT(_utf8mb4 x'01', 5000))"
         }
-        Type::Vector { .. } => unimplemented!("MySQL 8.4 has no VECTOR"),
+        Type::Vector { .. } | Type::Packed { .. } => unimplemented!("MySQL 8.4 has no {kind:?}"),
     }
 }
 
@@ -128,7 +128,7 @@ fn random(kind: &Type, rng: &mut Rng) -> String {
         }
         Type::Geometry { .. } => format!("POINT({}, {})", double(rng), double(rng)),
         Type::Json => format!("JSON_EXTRACT(JSON_ARRAY({}), '$[0]')", json(3, rng)),
-        Type::Vector { .. } => unimplemented!("MySQL 8.4 has no VECTOR"),
+        Type::Vector { .. } | Type::Packed { .. } => unimplemented!("MySQL 8.4 has no {kind:?}"),
     }
 }
 

@@ -84,7 +84,8 @@ impl Comparison {
     }
 
     async fn mysql_tables(&self, mysql: &mut Conn) -> Result<BTreeSet<TableName>> {
-        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.tables WHERE TABLE_TYPE = 'BASE TABLE'";
+        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.tables
+            WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')";
         let tables = select(mysql, query).await?.into_iter().map(|(database, table)| TableName { database, table });
         Ok(tables.filter(|table| self.databases.contains(&table.database)).collect())
     }

@@ -75,11 +75,16 @@ pub fn map(column: &SourceColumn, in_key: bool, zone_is_offset: bool) -> Result<
         }
         "datetime" | "timestamp" => (format!("datetime({scale})"), date(name)),
         "time" => (varchar(17), text),
+        "uuid" => (varchar(36), text),
+        "inet4" => (varchar(15), text),
+        "inet6" => (varchar(39), text),
         "char" | "varchar" => (varchar(4 * length), text),
         "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" | "json" => (string(), text),
         "binary" | "varbinary" => (varchar(4 * length.div_ceil(3)), base64),
         "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector" | "geometry" | "point" | "linestring"
-        | "polygon" | "multipoint" | "multilinestring" | "multipolygon" | "geomcollection" => (string(), base64),
+        | "polygon" | "multipoint" | "multilinestring" | "multipolygon" | "geomcollection" | "geometrycollection" => {
+            (string(), base64)
+        }
         other => bail!("the comparison does not know the type {other} of column {}", column.name),
     };
     Ok(Mapping { doris_type, expression, reading })

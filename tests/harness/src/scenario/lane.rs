@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::script::{Script, stem};
 use crate::{Databases, Doris, Kafka, MySql, Release, Role, RunDir, Stack};
@@ -66,6 +66,9 @@ async fn play(stack: &Stack, script: &Script, name: &str) -> Result<u64> {
         pipeline.wait_until_equal().await.context(if is_down { "after @stop" } else { "after @start" })?;
     }
     repeat_snapshots += pipeline.repeat_snapshots().await?;
+    if script.is_streamed && repeat_snapshots > 0 {
+        return Err(pipeline.with_logs(anyhow!("{repeat_snapshots} repeat snapshots, where @streamed allows none")));
+    }
 
     // Equality in passing is not enough: what the writer still held must not undo it.
     pipeline.terminate().await?;

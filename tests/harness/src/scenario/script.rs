@@ -11,6 +11,8 @@ pub struct Script {
     pub databases: String,
     pub mysqld_flags: Vec<String>,
     pub doris_settings: Vec<String>,
+    /// A repeat snapshot fails the script, because it would hide a fault in following the binlog.
+    pub is_streamed: bool,
     /// What runs while Lockstep is down and while it is up, in turn.
     /// Bytes, because a script may switch to another character set.
     pub parts: Vec<Vec<u8>>,
@@ -63,9 +65,12 @@ impl Script {
                         // Blank lines make the client's errors name the line in the whole file.
                         script.parts.push(std::mem::replace(&mut part, vec![b'\n'; number - 1]));
                     }
+                    "streamed" => script.is_streamed = true,
                     "mysqld" => script.mysqld_flags.extend(words),
                     "doris" => script.doris_settings.extend(words),
-                    other => bail!("line {number}: `-- @{other}` is none of @start, @stop, @mysqld and @doris"),
+                    other => {
+                        bail!("line {number}: `-- @{other}` is none of @start, @stop, @streamed, @mysqld and @doris")
+                    }
                 }
             }
             part.extend(line);

@@ -1,0 +1,9 @@
+//! Where MariaDB's binlog differs from MySQL's.
+//!
+//! Its GTIDs say where to resume, also on another server. What a read sees is told in file positions.
+
+mod event;
+mod gtid;
+
+pub use event::{GTID_EVENT, NOTES, Opening, expand, microseconds};
+pub use gtid::{DomainGtid, DomainGtids};
