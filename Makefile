@@ -1,5 +1,7 @@
 PROFILE ?= release
 ROWS ?= 1000000
+SEED ?= 1
+RUNS ?= 25
 FILE ?= tests/scenarios
 SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
 CARGO_TARGET_DIR ?= target
@@ -7,7 +9,7 @@ CARGO_TARGET_DIR ?= target
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
 SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql tether)
 
-.PHONY: help docs demo up down scenario matrix measure test lint build install
+.PHONY: help docs demo up down scenario matrix fuzz measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -28,6 +30,9 @@ matrix: FILE = tests/scenarios tests/matrix
 matrix: build ## Run the scenarios on every supported server, or on some: SERVERS="mysql-5.7 mariadb-10.11"
 	@deploy/stack/install $(SERVERS)
 	@$(HARNESS) matrix $(FILE) --servers $(SERVERS)
+
+fuzz: build ## Run random DDL and DML through the pipeline and compare both sides: SEED=1 RUNS=25
+	@$(HARNESS) fuzz --seed $(SEED) --runs $(RUNS)
 
 measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
 	@$(HARNESS) measure --rows $(ROWS)

@@ -20,6 +20,7 @@
 //! ```
 
 mod compare;
+pub mod fuzz;
 mod paths;
 mod pipeline;
 mod port;

@@ -32,9 +32,12 @@ impl Metrics {
 
     /// The sum of the series that have all these labels, which is zero if there are none.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> u64 {
-        let has = |sample: &Sample, (label, value)| sample.labels.contains(&format!(",{label}=\"{value}\","));
-        let matching = self.named(name).filter(|sample| labels.iter().all(|&label| has(sample, label)));
-        matching.map(|sample| sample.value as u64).sum()
+        self.sum_where(name, |all| labels.iter().all(|(label, value)| all.contains(&format!(",{label}=\"{value}\","))))
+    }
+
+    /// The sum of the series whose labels, as exposed, pass the test.
+    pub fn sum_where(&self, name: &str, is_wanted: impl Fn(&str) -> bool) -> u64 {
+        self.named(name).filter(|sample| is_wanted(&sample.labels)).map(|sample| sample.value as u64).sum()
     }
 
     /// The labels of each series that is not zero.

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use lockstep_harness::{Release, Stack, scenario};
+use lockstep_harness::{Release, Stack, fuzz, scenario};
 use playground::DorisChoice;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,6 +38,14 @@ enum Command {
         servers: Vec<Release>,
         /// Files, or folders of them.
         paths: Vec<PathBuf>,
+    },
+    /// Run random DDL and DML through the pipeline and compare both sides.
+    Fuzz {
+        /// The first run's seed. Each further run takes the next.
+        #[arg(long)]
+        seed: u32,
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        runs: u32,
     },
     /// Measure capture and the writer on the snapshot and binlog paths.
     Measure {
@@ -83,6 +91,7 @@ async fn run(command: Command) -> Result<bool> {
             let outcomes = scenario::run_matrix(&servers, &scenario::find(&paths)?).await?;
             Ok(!outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.result.is_ok()))
         }
+        Command::Fuzz { seed, runs } => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
         Command::Measure { rows } => measure::run(rows).await.map(|()| true),
         Command::WithStack { program, arguments } => with_stack(program, arguments).await,
     }
