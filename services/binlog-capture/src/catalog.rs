@@ -108,6 +108,11 @@ impl Catalog {
         self.iter().filter(|(name, entry)| wanted(name, entry)).map(|(name, _)| name.clone()).collect()
     }
 
+    /// The tables of these databases, or with `None` of all.
+    pub fn names_in(&self, databases: Option<&[String]>) -> Vec<TableName> {
+        self.names_where(|name, _| databases.is_none_or(|databases| databases.contains(&name.database)))
+    }
+
     pub fn remove(&mut self, name: &TableName) -> Option<Entry> {
         let entry = self.tables.remove(name)?;
         for key in &entry.definition.foreign_keys {

@@ -15,6 +15,8 @@ pub struct Outcome {
     pub announcements: Vec<Announcement>,
     /// Every name whose definition or rows may have changed.
     pub touched: Vec<TableName>,
+    /// Further names whose rows may have changed.
+    pub written: Vec<TableName>,
     /// Why no definition can be trusted any more, if so.
     pub unclear: Option<String>,
 }
@@ -85,6 +87,12 @@ impl Edit<'_> {
                 for table in self.catalog.cascades_from(&name) {
                     self.catalog.want(&table, Cause::Unlogged, &reason);
                     self.outcome.touched.push(table);
+                }
+            }
+            Change::AnyRowsChanged { databases } => {
+                for table in self.catalog.names_in(databases.as_deref()) {
+                    self.catalog.want(&table, Cause::Unlogged, "a statement logged in place of its rows may write it");
+                    self.outcome.written.push(table);
                 }
             }
             Change::Unknown { name, reason } => {

@@ -23,6 +23,7 @@ mod server;
 mod snapshot;
 mod start;
 mod statements;
+mod status;
 mod transaction;
 
 use anyhow::Result;

@@ -115,6 +115,8 @@ async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
 }
 
 async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: bool) -> Result<Found> {
+    // A server can be set to leave a generated primary key out of what it prints.
+    connection.query_drop("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */").await?;
     let row: Row =
         connection.query_first(format!("SHOW CREATE TABLE {}", name.quoted())).await?.context("no definition")?;
     if row.columns_ref()[0].name_str() == "View" {

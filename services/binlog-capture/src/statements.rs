@@ -8,7 +8,7 @@ use mysql_async::binlog::{EventFlags, StatusVarKey};
 
 use crate::capture::Capture;
 use crate::transaction::Withheld;
-use crate::{changes, mariadb};
+use crate::{changes, mariadb, status};
 
 /// Among MariaDB's flags of a statement.
 const EXPLICIT_DEFAULTS_FOR_TIMESTAMP: u32 = 1 << 24;
@@ -18,6 +18,8 @@ struct Logged {
     session: Session,
     /// Why the text may not tell what happened.
     doubt: Option<&'static str>,
+    /// A name in it may mean a temporary table.
+    may_be_temporary: bool,
 }
 
 impl Capture<'_> {
@@ -71,6 +73,7 @@ impl Capture<'_> {
             withheld.overflowed = true;
             let written = changes.into_iter().flat_map(|change| match change {
                 Change::RowsChanged { name, .. } => vec![name],
+                Change::AnyRowsChanged { databases } => self.catalog.names_in(databases.as_deref()),
                 _ => self.catalog.names_where(|_, _| true),
             });
             self.transaction.tables.extend(written);
@@ -78,11 +81,16 @@ impl Capture<'_> {
         }
         if !self.transaction.is_repeating() {
             if let Some(reason) = logged.doubt {
-                changes = changes.into_iter().map(|change| doubt(change, reason)).collect();
+                changes = doubt(changes, reason);
+            } else if logged.may_be_temporary && !matches!(changes[..], [Change::Dropped { .. }, ..]) {
+                // A temporary table's DROP is logged as DROP TEMPORARY TABLE.
+                changes = doubt(changes, "its statement may have meant a temporary table of the same name");
             }
             // A fence needs the earlier rows committed, and with them the catalog as it was before.
             if self.outbox.uncommitted_bytes > 0
-                && !changes.iter().all(|change| matches!(change, Change::RowsChanged { .. }))
+                && !changes
+                    .iter()
+                    .all(|change| matches!(change, Change::RowsChanged { .. } | Change::AnyRowsChanged { .. }))
             {
                 self.commit()?;
             }
@@ -92,6 +100,7 @@ impl Capture<'_> {
                 self.snapshots.note_statement(name);
                 self.codecs.forget(name);
             }
+            outcome.written.iter().for_each(|name| self.snapshots.note_event(name, || self.transaction.mark()));
             self.parked.retain(|name, _| self.catalog.get(name).is_some());
             if outcome.announcements.is_empty() {
                 CAPTURE_IGNORED.with_label_values(&["no_captured_change"]).inc();
@@ -108,7 +117,10 @@ impl Capture<'_> {
     }
 
     async fn read_statement(&mut self, event: &Event, query: &QueryEvent<'_>) -> Result<Logged> {
-        let (session, client_collation) = self.session(event, query);
+        let (variables, databases) = status::split(query.status_vars_raw());
+        let readable = QueryEvent::new(&variables[..], query.schema_raw());
+        let (mut session, client_collation) = self.session(event, &readable);
+        session.used_databases = databases.map(|names| names.into_iter().map(|name| self.server.fold(name)).collect());
         let bytes = query.query_raw();
         // The server writes its own statements in UTF-8, whatever the client's character set.
         let used_temporary = event.header().flags().contains(EventFlags::LOG_EVENT_THREAD_SPECIFIC_F);
@@ -132,7 +144,8 @@ impl Capture<'_> {
             }
             _ => None,
         };
-        Ok(Logged { text: text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into()), session, doubt })
+        let may_be_temporary = used_temporary && !is_printed_table;
+        Ok(Logged { text: text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into()), session, doubt, may_be_temporary })
     }
 
     /// Also returns the collation of the statement's text.
@@ -189,12 +202,15 @@ fn overrides_sql_mode(statement: &str) -> bool {
     statement.split_once("statement").is_some_and(|(_, rest)| rest.contains("sql_mode"))
 }
 
-fn doubt(change: Change, reason: &str) -> Change {
-    match change {
+fn doubt(changes: Vec<Change>, reason: &str) -> Vec<Change> {
+    let unknown = |name| Change::Unknown { name, reason: reason.into() };
+    let doubted = changes.into_iter().flat_map(|change| match change {
         Change::Created { name, .. }
         | Change::Altered { name, .. }
         | Change::Dropped { name }
-        | Change::Truncated { name } => Change::Unknown { name, reason: reason.into() },
-        other => other,
-    }
+        | Change::Truncated { name } => vec![unknown(name)],
+        Change::Renamed { from, to } => vec![unknown(from), unknown(to)],
+        other => vec![other],
+    });
+    doubted.collect()
 }

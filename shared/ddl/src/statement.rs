@@ -21,6 +21,8 @@ pub struct Session {
     pub mariadb: bool,
     /// Of the server. MySQL honours a column's own REFERENCES clause only from 9 on.
     pub major_version: Option<u32>,
+    /// Of every table that the statement or its triggers, functions and views used. The server may not list them.
+    pub used_databases: Option<Vec<String>>,
 }
 
 /// The bits of `sql_mode` that bear on a definition.
@@ -103,6 +105,10 @@ pub enum Change {
     RowsChanged {
         name: TableName,
         reason: String,
+    },
+    /// A trigger, a function or a view may have written any table of these databases, or with `None` of any.
+    AnyRowsChanged {
+        databases: Option<Vec<String>>,
     },
     /// A partition's rows left the table, and others may have come, with no row events.
     PartitionRemoved {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use lockstep_table::{Members, Packed};
+use lockstep_table::Packed;
 
 use crate::codec::{Field, RowCodec};
 use crate::cursor::{big_endian, little_endian, prefixed, signed_little_endian, take};
 use crate::error::{Fault, RowError};
+use crate::labels::Labels;
 use crate::number::{write_float, write_integer};
-use crate::string::{escaped, write_quoted_base64};
+use crate::string::write_quoted_base64;
 use crate::temporal::{DateTime, Shape, Time};
 use crate::{decimal, inflate, jsonb};
 
@@ -128,49 +129,4 @@ fn write_zero_padded(out: &mut Vec<u8>, bytes: &[u8], len: u8) -> Result<(), Fau
     padded.get_mut(..bytes.len()).ok_or(Fault::OutOfRange)?.copy_from_slice(bytes);
     write_quoted_base64(out, padded);
     Ok(())
-}
-
-/// Escaped labels. `None` where the definition may have lost a character.
-pub(crate) struct Labels(Vec<Option<Vec<u8>>>);
-
-impl Labels {
-    pub(crate) fn new(members: &Members) -> Self {
-        Self(
-            members
-                .labels
-                .iter()
-                .map(|label| (!members.lossy || !label.contains('?')).then(|| escaped(label)))
-                .collect(),
-        )
-    }
-
-    #[inline]
-    fn get(&self, index: usize) -> Result<&[u8], Fault> {
-        self.0.get(index).ok_or(Fault::OutOfRange)?.as_deref().ok_or(Fault::LossyLabel)
-    }
-
-    #[inline]
-    fn write_enum(&self, out: &mut Vec<u8>, position: u64) -> Result<(), Fault> {
-        out.push(b'"');
-        if position > 0 {
-            out.extend_from_slice(self.get(position as usize - 1)?);
-        }
-        out.push(b'"');
-        Ok(())
-    }
-
-    fn write_set(&self, out: &mut Vec<u8>, mut mask: u64) -> Result<(), Fault> {
-        out.push(b'"');
-        let start = out.len();
-        while mask != 0 {
-            // Like MySQL, put no comma after a leading empty label.
-            if out.len() > start {
-                out.push(b',');
-            }
-            out.extend_from_slice(self.get(mask.trailing_zeros() as usize)?);
-            mask &= mask - 1;
-        }
-        out.push(b'"');
-        Ok(())
-    }
 }

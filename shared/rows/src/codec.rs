@@ -5,7 +5,7 @@ use lockstep_table::{ColumnType, TableDef};
 use crate::charset::{Charsets, Encoding};
 use crate::error::{Fault, RowError};
 use crate::string::escaped;
-use crate::{bounds, snapshot};
+use crate::{bounds, labels, snapshot};
 
 /// MariaDB's limit. MySQL's is 16.
 const MAX_KEY_PARTS: usize = 32;
@@ -34,6 +34,10 @@ pub(crate) struct Field {
 impl Field {
     pub(crate) fn in_key(&self) -> bool {
         self.key_part.is_some()
+    }
+
+    pub(crate) fn ambiguous_labels(&self) -> Vec<usize> {
+        if self.in_key() { labels::ambiguous(&self.kind) } else { Vec::new() }
     }
 
     #[inline]

@@ -39,6 +39,7 @@ pub(crate) enum Fault {
     UnorderedKey,
     InvalidText,
     AmbiguousKeyText,
+    AmbiguousKeyLabel,
     InvalidKeyDate,
     LossyLabel,
     Unlogged,
@@ -67,6 +68,10 @@ impl Fault {
             Self::AmbiguousKeyText => unrepresentable(
                 "is part of the key and holds a character with no Unicode form of its own, so two keys could merge",
                 "correct the value in MySQL, or convert the column to utf8mb4",
+            ),
+            Self::AmbiguousKeyLabel => unrepresentable(
+                "is part of the key and holds an ENUM or SET value that reads like another, so two keys could merge",
+                "correct the value in MySQL, or give each member a label of its own that is not empty",
             ),
             Self::InvalidKeyDate => unrepresentable(
                 "is part of the key and holds an invalid date, or the date that stands for the all-zero date",

@@ -15,6 +15,7 @@ mod cursor;
 mod decimal;
 mod error;
 mod jsonb;
+mod labels;
 mod lookup;
 mod number;
 mod partial;

@@ -26,16 +26,22 @@ impl RowCodec {
 
 pub(crate) fn select_item(field: &Field) -> String {
     let name = quote_identifier(&field.name);
-    match field.kind {
-        ColumnType::Enum(_) | ColumnType::Set(_) => format!("CONVERT({name} USING utf8mb4)"),
-        _ => name,
-    }
+    let holds = match field.kind {
+        ColumnType::Enum(_) => |name, position| format!("{name} + 0 = {position}"),
+        ColumnType::Set(_) => |name, bit: usize| format!("{name} >> {} & 1", bit - 1),
+        _ => return name,
+    };
+    let text = format!("CONVERT({name} USING utf8mb4)");
+    let ambiguous: Vec<_> = field.ambiguous_labels().into_iter().map(|number| holds(&name, number)).collect();
+    // A key is never NULL, so NULL can stand for a value that its text does not identify.
+    if ambiguous.is_empty() { text } else { format!("IF({}, NULL, {text})", ambiguous.join(" OR ")) }
 }
 
 fn write_value(out: &mut Vec<u8>, field: &Field, value: &Value) -> Result<(), Fault> {
     use ColumnType as Type;
     let in_key = field.in_key();
     match (&field.kind, value) {
+        (Type::Enum(_) | Type::Set(_), Value::NULL) if in_key => return Err(Fault::AmbiguousKeyLabel),
         (_, Value::NULL) => field.write_null(out)?,
         (Type::Int { .. } | Type::Year, Value::Int(number)) => write_integer(out, *number),
         (Type::Int { .. } | Type::Year, Value::UInt(number)) => write_integer(out, *number),

@@ -8,9 +8,10 @@ use mysql_async::consts::ColumnType as Code;
 use mysql_common::io::ParseBuf;
 use mysql_common::proto::MySerialize;
 
-use crate::binlog::{BinlogDecoder, Cell, HASH_LEN, Labels};
+use crate::binlog::{BinlogDecoder, Cell, HASH_LEN};
 use crate::codec::{Field, RowCodec};
 use crate::error::Mismatch;
+use crate::labels::Labels;
 
 /// MariaDB's codes.
 const COMPRESSED_BLOB: u8 = 140;
@@ -179,14 +180,22 @@ fn layout(codec: &RowCodec, field: &Field) -> Option<Layout> {
         }
         Type::Enum(ref members) => {
             let len = if members.labels.len() > 255 { 2 } else { 1 };
-            fixed(Code::MYSQL_TYPE_ENUM, len, Cell::Enum { len: len.into(), labels: Labels::new(members) })
+            fixed(
+                Code::MYSQL_TYPE_ENUM,
+                len,
+                Cell::Enum { len: len.into(), labels: Labels::new(members, &field.ambiguous_labels()) },
+            )
         }
         Type::Set(ref members) => {
             let len = match members.labels.len().div_ceil(8) {
                 len @ 1..=4 => len as u16,
                 _ => 8,
             };
-            fixed(Code::MYSQL_TYPE_SET, len, Cell::Set { len: len.into(), labels: Labels::new(members) })
+            fixed(
+                Code::MYSQL_TYPE_SET,
+                len,
+                Cell::Set { len: len.into(), labels: Labels::new(members, &field.ambiguous_labels()) },
+            )
         }
         Type::Json => lob(Code::MYSQL_TYPE_JSON, 4, Cell::Json { whole_suffix: codec.whole_suffix }),
         Type::Packed { format } => fixed(Code::MYSQL_TYPE_STRING, format.bytes().into(), Cell::Packed(format)),

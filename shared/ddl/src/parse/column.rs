@@ -54,6 +54,9 @@ pub fn definition(c: &mut Cursor, edits: &mut Edits, old_name: Option<String>, o
     };
     let mut keys = OwnKeys { unique: serial, ..OwnKeys::default() };
     while value_attribute(c, &mut spec)? || key_attribute(c, &mut spec, &mut keys)? || harmless_attribute(c)? {}
+    if keys.primary {
+        spec.nullable = Some(false);
+    }
     let position =
         if c.eat("AFTER") { Some(Position::After(c.name()?)) } else { c.eat("FIRST").then_some(Position::First) };
 

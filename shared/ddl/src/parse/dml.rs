@@ -5,13 +5,26 @@ use std::collections::BTreeSet;
 use lockstep_table::TableName;
 
 use crate::cursor::Cursor;
-use crate::statement::Result;
+use crate::statement::{Change, Result};
 
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"];
 const QUERY: &[&str] = &["( SELECT", "( WITH", "( VALUES", "( TABLE"];
 
-/// The tables that the statement may write. For a join, those are all of its tables.
-pub fn tables(c: &mut Cursor) -> Result<BTreeSet<TableName>> {
+pub fn statement(c: &mut Cursor) -> Result<Vec<Change>> {
+    let tables = tables(c)?;
+    // The server's own tables have no triggers, and hosted servers write heartbeats to them in this way.
+    let is_internal = !tables.is_empty() && tables.iter().all(|name| name.database == "mysql");
+    let unnamed = (!is_internal).then(|| Change::AnyRowsChanged { databases: c.session.used_databases.clone() });
+    let reason = "a statement was logged in place of its rows";
+    Ok(tables.into_iter().map(|name| Change::RowsChanged { name, reason: reason.into() }).chain(unnamed).collect())
+}
+
+/// The tables that the statement names and may write. For a join, those are all of its tables.
+fn tables(c: &mut Cursor) -> Result<BTreeSet<TableName>> {
+    // This is how the server logs a call of a function that writes.
+    if c.at_any(&["SELECT", "DO"]) {
+        return Ok(BTreeSet::new());
+    }
     if c.eat("WITH") {
         while !c.at_any(&["UPDATE", "DELETE"]) {
             if !c.eat(",") {

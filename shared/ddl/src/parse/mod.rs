@@ -74,8 +74,7 @@ fn dispatch(c: &mut Cursor) -> Result<Parsed> {
         lock_wait(c)?;
         c.finish().map(|()| changes([Change::Truncated { name }]))
     } else {
-        let reason = "a statement was logged in place of its rows";
-        Ok(changes(dml::tables(c)?.into_iter().map(|name| Change::RowsChanged { name, reason: reason.into() })))
+        dml::statement(c).map(changes)
     }
 }
 

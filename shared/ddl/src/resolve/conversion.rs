@@ -34,7 +34,7 @@ pub fn doubt_of_inputs(column: &Column, old: &TableDef, new: &TableDef) -> Optio
 }
 
 fn mentions(expression: &str, name: &str) -> bool {
-    let in_word = |c: char| c.is_ascii_alphabetic() || c == '_';
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     expression.match_indices(name).any(|(start, _)| {
         !expression[..start].ends_with(in_word) && !expression[start + name.len()..].starts_with(in_word)
     })

@@ -23,6 +23,14 @@ pub fn rounded(text: &str, scale: usize) -> Option<String> {
     Some(format!("{sign}{:0>1}{point}{fraction}", whole.trim_start_matches('0')))
 }
 
+/// A number with an exponent, unless it needs rounding: MySQL may take it through a double, which rounds differently.
+pub fn scientific(text: &str, scale: usize) -> Option<String> {
+    let (mantissa, _) = text.split_once(['e', 'E'])?;
+    let value = text.parse::<f64>().ok().filter(|value| value.abs() < 1e15 && mantissa.len() <= 15)?.to_string();
+    let decimals = value.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    rounded(&value, scale).filter(|_| decimals <= scale)
+}
+
 /// The number as MySQL prints it, with as many decimals as it was written with.
 pub fn printed(text: &str) -> Option<String> {
     rounded(text, text.split_once('.').map_or(0, |(_, fraction)| fraction.len()))

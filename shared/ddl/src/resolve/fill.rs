@@ -69,8 +69,8 @@ fn implicit(kind: &ColumnType, session: &Session) -> Option<Option<String>> {
 fn cast(literal: &Literal, kind: &ColumnType, session: &Session) -> Option<Option<String>> {
     use ColumnType::*;
     let value = match kind {
-        Int { .. } => decimal::rounded(&number(literal)?, 0)?,
-        Decimal { scale, .. } => decimal::rounded(&number(literal)?, (*scale).into())?,
+        Int { .. } => exact(literal, 0)?,
+        Decimal { scale, .. } => exact(literal, (*scale).into())?,
         Float { digits, .. } => shortest(floating(literal, *digits)? as f32)?,
         Double { digits, .. } => shortest(floating(literal, *digits)?)?,
         Bit { .. } => match literal {
@@ -110,6 +110,11 @@ fn number(literal: &Literal) -> Option<String> {
         Literal::Bytes(bytes) if !bytes.iter().all(u8::is_ascii_digit) => Some(big_endian(bytes)?.to_string()),
         _ => None,
     }
+}
+
+fn exact(literal: &Literal, scale: usize) -> Option<String> {
+    let text = number(literal)?;
+    decimal::rounded(&text, scale).or_else(|| decimal::scientific(&text, scale))
 }
 
 fn floating(literal: &Literal, digits: Option<(u8, u8)>) -> Option<f64> {

@@ -158,6 +158,7 @@ fn push_unless_redundant(keys: &mut Vec<Key>, key: Key) {
 
 fn store(table: &mut TableDef, keys: Vec<Key>) {
     let mut taken = std::collections::BTreeSet::from([PRIMARY.to_lowercase()]);
+    let mut ranked = Vec::new();
     for Key { kind, name, parts } in keys {
         let name = name.unwrap_or_else(|| {
             let plain = parts.iter().all(Option::is_some);
@@ -173,17 +174,18 @@ fn store(table: &mut TableDef, keys: Vec<Key>) {
                 column.nullable &= !parts.iter().flatten().any(|part| part.column == column.id);
             }
         }
-        match (kind, parts.iter().copied().collect()) {
-            (KeyKind::Primary | KeyKind::Unique, Some(parts)) => table.unique_keys.push(UniqueKey { name, parts }),
+        match (kind, parts.iter().copied().collect::<Option<Vec<_>>>()) {
+            (KeyKind::Primary | KeyKind::Unique, Some(parts)) => {
+                // MySQL ranks a key as it meets it, before a later primary key makes its columns NOT NULL.
+                let nullable = parts.iter().filter_map(|part| table.column(part.column)).any(|column| column.nullable);
+                let rank = (kind != KeyKind::Primary, nullable, parts.iter().any(|part| part.prefix.is_some()));
+                ranked.push((rank, UniqueKey { name, parts }));
+            }
             _ => table.other_indexes.push(Index { name, parts, implicit: kind == KeyKind::Implicit }),
         }
     }
-    let mut unique_keys = std::mem::take(&mut table.unique_keys);
-    unique_keys.sort_by_cached_key(|key| {
-        let nullable = key.parts.iter().filter_map(|part| table.column(part.column)).any(|column| column.nullable);
-        (key.name != PRIMARY, nullable, key.parts.iter().any(|part| part.prefix.is_some()))
-    });
-    table.unique_keys = unique_keys;
+    ranked.sort_by_key(|&(rank, _)| rank);
+    table.unique_keys = ranked.into_iter().map(|(_, key)| key).collect();
     table.other_indexes.sort_by(|a, b| a.name.cmp(&b.name));
 }
 

@@ -33,6 +33,9 @@ pub fn printed_table(mut edits: Edits, name: &TableName, session: &Session) -> R
                 charset::has_all_planes(&members.charset) && members.labels.iter().any(|label| label.contains('?'));
         }
     }
+    // The server prints the keys in its own order, which their columns do not always explain.
+    let place = |name: &str| edits.keys.iter().position(|key| key.name.as_deref() == Some(name));
+    definition.unique_keys.sort_by_key(|key| place(&key.name));
     keys::guess_implicit(&mut definition, &edits);
     Ok(definition)
 }

@@ -50,6 +50,7 @@ impl Catalog {
             Change::Dropped { name } | Change::Unknown { name, .. } => drop(self.tables.remove(&name)),
             Change::Truncated { .. }
             | Change::RowsChanged { .. }
+            | Change::AnyRowsChanged { .. }
             | Change::PartitionRemoved { .. }
             | Change::Unclear { .. } => {}
         }

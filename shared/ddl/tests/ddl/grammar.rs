@@ -39,6 +39,9 @@ fn summary(sql: &str, session: &Session) -> String {
         Change::Truncated { name } => format!("truncated {name}"),
         Change::Dropped { name } => format!("dropped {name}"),
         Change::RowsChanged { name, .. } => format!("rows {name}"),
+        Change::AnyRowsChanged { databases } => {
+            format!("rows of {}", databases.as_ref().map_or("any".into(), |all| all.join(" ")))
+        }
         Change::PartitionRemoved { name } => format!("partition {name}"),
         Change::Unknown { name, .. } => format!("unknown {name}"),
         Change::Unclear { .. } => "unclear".into(),
@@ -134,9 +137,13 @@ fn statements_logged_in_place_of_rows() {
         ("DELETE x FROM t x LEFT JOIN u USING (id) WHERE a", "rows d.t, rows d.u"),
         ("DELETE FROM x.*, y USING t x, e.u y", "rows d.t, rows e.u"),
         ("DELETE FROM t WHERE a IN (SELECT 1 FROM u)", "rows d.t"),
-        ("SELECT `d`.`writes`()", "unclear"),
     ];
-    check(&mysql(), &cases);
+    for (sql, named) in cases {
+        check(&mysql(), &[(sql, &format!("{named}, rows of any"))]);
+    }
+    let listed = Session { used_databases: Some(vec!["d".into(), "e".into()]), ..mysql() };
+    check(&listed, &[("SELECT `d`.`writes`()", "rows of d e"), ("DELETE FROM t", "rows d.t, rows of d e")]);
+    check(&mysql(), &[("INSERT INTO mysql.heartbeat VALUES (1)", "rows mysql.heartbeat")]);
 }
 
 #[test]

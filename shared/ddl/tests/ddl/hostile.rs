@@ -55,8 +55,10 @@ fn deep_and_long_statements() {
         for piece in ["(", "/* */(", "/*!(", "ADD UNIQUE (a),", "ADD b INT,", "SET STATEMENT ("] {
             let sql = start.to_owned() + &piece.repeat(20_001);
             let changes = catalog().run(&sql, &mysql());
-            let gave_up =
-                matches!(changes[..], [Change::Unknown { .. } | Change::Unclear { .. } | Change::RowsChanged { .. }]);
+            let gave_up = matches!(
+                changes[..],
+                [Change::Unknown { .. } | Change::Unclear { .. } | Change::RowsChanged { .. }, ..]
+            );
             assert!(gave_up, "{start}{piece}: {changes:?}");
         }
     }

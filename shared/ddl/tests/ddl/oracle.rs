@@ -122,8 +122,26 @@ const CLAUSES: &[&str] = &[
     "ALGORITHM = COPY",
 ];
 
-fn random_clause(random: &mut Random) -> String {
-    let template = random.pick(CLAUSES);
+const KEY_CLAUSES: &[&str] = &[
+    "ADD UNIQUE (@)",
+    "ADD UNIQUE (@, @)",
+    "ADD UNIQUE (@(2))",
+    "ADD UNIQUE (@(3))",
+    "ADD PRIMARY KEY (@)",
+    "ADD PRIMARY KEY (@, @)",
+    "DROP PRIMARY KEY",
+    "DROP INDEX @",
+    "MODIFY @ VARCHAR(3) NOT NULL",
+    "MODIFY @ VARCHAR(9) NOT NULL",
+    "MODIFY @ INT NOT NULL UNIQUE",
+    "MODIFY @ CHAR(4)",
+    "MODIFY @ INT KEY",
+    "RENAME INDEX @ TO @",
+    "FORCE",
+];
+
+fn random_clause(random: &mut Random, clauses: &[&str]) -> String {
+    let template = random.pick(clauses);
     let piece = |c| match c {
         '@' => random.pick(NAMES).into(),
         '$' => format!("{} {}", random.pick(KINDS), random.pick(ATTRIBUTES)),
@@ -134,15 +152,25 @@ fn random_clause(random: &mut Random) -> String {
 
 #[tokio::test]
 async fn random_statements_of_several_clauses() {
-    let mut server = Server::start("ddl_oracle_random").await;
+    follow_random("ddl_oracle_random", CLAUSES, 20).await;
+}
+
+/// Their order decides which of them is the table's key.
+#[tokio::test]
+async fn random_unique_keys() {
+    follow_random("ddl_oracle_random_keys", KEY_CLAUSES, 12).await;
+}
+
+async fn follow_random(database: &'static str, clauses: &[&str], tables: usize) {
+    let mut server = Server::start(database).await;
     let mut random = Random(1);
     let mut accepted = 0;
-    for _ in 0..20 {
+    for _ in 0..tables {
         server.run("DROP TABLE IF EXISTS t").await.unwrap();
         server.run("CREATE TABLE t (a INT, b VARCHAR(4), c DECIMAL(4,1), d CHAR(3))").await.unwrap();
         server.prepare("INSERT INTO t VALUES (1, '7 ', 1.5, '1')").await;
         for _ in 0..60 {
-            let clauses: Vec<_> = (0..=random.below(4)).map(|_| random_clause(&mut random)).collect();
+            let clauses: Vec<_> = (0..=random.below(4)).map(|_| random_clause(&mut random, clauses)).collect();
             let sql = format!("ALTER TABLE t {}", clauses.join(", "));
             if let Ok(changes) = server.run(&sql).await {
                 accepted += 1;
@@ -155,5 +183,5 @@ async fn random_statements_of_several_clauses() {
         }
     }
     server.finish().await;
-    assert!(accepted > 200, "MySQL accepted only {accepted} statements");
+    assert!(accepted > 10 * tables, "MySQL accepted only {accepted} statements");
 }

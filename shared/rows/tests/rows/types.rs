@@ -109,6 +109,25 @@ async fn other_invalid_dates_in_a_key_are_unrepresentable() {
 }
 
 #[tokio::test]
+async fn labels_that_read_alike_never_merge_in_a_key() {
+    let labels = members(["", "a", "a"]);
+    let cases = [(Type::Enum(labels.clone()), &[1, 2][..], 4), (Type::Set(labels), &[0, 2], 8)];
+    for (kind, identified, values) in cases {
+        let mut table = Table::create("key_labels", definition([kind], &[0])).await;
+        for number in 0..values {
+            table.insert([number.to_string()]).await;
+        }
+        let rows = table.read_both_ways().await;
+        assert_eq!(rows.len(), values);
+        for (number, row) in rows.iter().enumerate() {
+            assert_eq!(matches!(row, Err(RowError::Unrepresentable { .. })), !identified.contains(&number), "{row:?}");
+        }
+        assert_ne!(rows[identified[0]], rows[identified[1]]);
+        table.remove().await;
+    }
+}
+
+#[tokio::test]
 async fn a_lossy_label_needs_a_read() {
     let def = definition([INT, Type::Enum(Members { lossy: true, ..members(["a", "?"]) })], &[0]);
     let mut table = Table::create_as("lossy", def, "c0 INT PRIMARY KEY, c1 ENUM('a', '😀') CHARSET utf8mb4").await;

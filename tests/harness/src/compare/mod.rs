@@ -64,6 +64,7 @@ impl Comparison {
         let (mut mysql, mut doris) = (self.mysql.connect().await?, self.doris.connect().await?);
         let zone = if self.time_zone == "UTC" { "+00:00" } else { &self.time_zone };
         mysql.query_drop(format!("SET sql_mode = '', time_zone = {}", literal(zone))).await?;
+        mysql.query_drop("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */").await?;
 
         let sources = self.mysql_tables(&mut mysql).await?;
         let mut unclaimed = self.doris_tables(&mut mysql, &mut doris).await?;

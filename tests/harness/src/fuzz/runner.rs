@@ -12,7 +12,7 @@ use futures_util::future::try_join_all;
 use super::{Mix, Tally, Workload};
 use crate::{Databases, Doris, Pipeline, Role, Stack};
 
-const RUNS_PER_PIPELINE: usize = 25;
+const RUNS_PER_PIPELINE: usize = 50;
 const STATEMENTS_BEFORE_START: usize = 4;
 const STRETCHES: [(Mix, usize); 5] =
     [(Mix::InPlace, 10), (Mix::Everything, 6), (Mix::Everything, 6), (Mix::InPlace, 10), (Mix::Everything, 6)];
@@ -71,7 +71,7 @@ impl<'a> Batch<'a> {
         };
         let runs = try_join_all(seeds.iter().map(start)).await?;
         let mut pipeline = stack.pipeline("fuzz_*").name(&format!("fuzz-{}", seeds[0])).start(&[Role::Run])?;
-        pipeline.timeout *= 3;
+        pipeline.timeout *= 5;
         Ok(Self { stack, pipeline, runs, report })
     }
 
@@ -151,7 +151,8 @@ impl<'a> Batch<'a> {
 
     fn fail(&mut self, workload: &Workload, fault: &str) -> Result<()> {
         let (seed, log) = (workload.seed, self.pipeline.service(Role::Capture).log());
-        let own: Vec<_> = log.lines().filter(|line| line.contains(&workload.prefix())).collect();
+        let own: Vec<_> =
+            log.lines().filter(|line| line.contains(&workload.prefix()) && !line.contains("INFO running")).collect();
         let notes = fault.lines().chain(own[own.len().saturating_sub(LOG_LINES_SHOWN)..].iter().copied());
         let notes: String = notes.map(|line| format!("--   {line}\n")).collect();
         let file = self.stack.dir.path().join(format!("fuzz-{seed}.sql"));

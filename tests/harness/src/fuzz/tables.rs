@@ -30,6 +30,7 @@ pub struct Table {
     /// Foreign keys are among them.
     pub indexes: Vec<Index>,
     pub facts: String,
+    printed: String,
 }
 
 pub struct Column {
@@ -56,19 +57,32 @@ pub fn meets(facts: &str, conditions: &str) -> bool {
     conditions.split_whitespace().all(|condition| condition.strip_prefix('!').map_or(has(condition), |it| !has(it)))
 }
 
-pub async fn read(connection: &mut Conn, databases: &[String]) -> Result<Vec<Table>> {
+/// Parsing is slow, so a table that is among the `known` and has not changed is taken from there.
+pub async fn read(connection: &mut Conn, databases: &[String], mut known: Vec<Table>) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for database in databases.iter().map(|name| identifier(name)) {
         for name in select::<String>(connection, &format!("SHOW TABLES FROM {database}")).await? {
             let name = identifier(&name);
-            let shown = select::<(String, Vec<u8>)>(connection, &format!("SHOW CREATE TABLE {database}.{name}")).await?;
-            tables.push(Table::parse(database.clone(), name, &String::from_utf8_lossy(&shown[0].1)));
+            let shown =
+                select::<(String, Vec<u8>)>(connection, &format!("SHOW CREATE TABLE {database}.{name}")).await?;
+            let printed = String::from_utf8_lossy(&shown[0].1);
+            let same = known.extract_if(.., |table| table.database == database && table.printed == printed).next();
+            tables.push(same.unwrap_or_else(|| Table::parse(database.clone(), name, &printed)));
         }
     }
     let columns = tables.iter().flat_map(|table| &table.columns);
     let parents: Vec<_> = columns.filter_map(|column| Some(column.parent.clone()?.0)).collect();
     for table in &mut tables {
-        table.facts += &flags([("parent", parents.contains(&table.qualified())), ("related", !parents.is_empty())]);
+        table.facts = table.printed.clone()
+            + &flags([
+                ("keyed", table.has_key()),
+                (
+                    "foreign_labels",
+                    table.columns.iter().any(|it| !it.arguments.is_ascii() || it.arguments.contains('?')),
+                ),
+                ("parent", parents.contains(&table.qualified())),
+                ("related", !parents.is_empty()),
+            ]);
     }
     Ok(tables)
 }
@@ -83,15 +97,15 @@ impl Table {
             let found = INDEX.captures(line).or_else(|| FOREIGN_KEY.captures(line))?;
             Some(Index { name: found.get(1).map_or("`PRIMARY`", |name| name.as_str()).into(), facts: line.into() })
         };
-        let indexes: Vec<_> = printed.lines().filter_map(index).collect();
-        let columns: Vec<_> = printed.lines().filter_map(|line| Column::parse(line, &database, printed)).collect();
-        let nullable: Vec<_> = columns.iter().filter(|column| !column.attributes.contains("NOT NULL")).collect();
-        let is_key = |index: &Index| {
-            meets(&index.facts, "PRIMARY/UNIQUE !((") && !nullable.iter().any(|it| index.facts.contains(&it.name))
-        };
-        let has_foreign_labels = columns.iter().any(|it| !it.arguments.is_ascii() || it.arguments.contains('?'));
-        let own = flags([("keyed", indexes.iter().any(is_key)), ("foreign_labels", has_foreign_labels)]);
-        Self { facts: format!("{printed}{own}"), database, name, columns, indexes }
+        let indexes = printed.lines().filter(|line| !line.starts_with("  `")).filter_map(index).collect();
+        let columns = printed.lines().filter_map(|line| Column::parse(line, &database, printed)).collect();
+        Self { database, name, columns, indexes, facts: String::new(), printed: printed.into() }
+    }
+
+    fn has_key(&self) -> bool {
+        let nullable = || self.columns.iter().filter(|column| !column.attributes.contains("NOT NULL"));
+        let mut unique = self.indexes.iter().filter(|index| meets(&index.facts, "PRIMARY/UNIQUE !(("));
+        unique.any(|index| !nullable().any(|column| index.facts.contains(&column.name)))
     }
 
     pub fn qualified(&self) -> String {
@@ -104,11 +118,13 @@ impl Column {
         let found = COLUMN.captures(line)?;
         let [name, kind, base, arguments, attributes] =
             [1, 2, 3, 4, 5].map(|group| found.get(group).map_or("", |text| text.as_str()).to_owned());
-        let reference = FOREIGN_KEY.captures_iter(table).find(|key| key[2] == name);
-        let parent = reference.map(|key| {
+        let reference = table.lines().find(|it| it.contains(&format!("FOREIGN KEY ({name})")));
+        let parent = reference.and_then(|it| FOREIGN_KEY.captures(it)).map(|key| {
             (format!("{}.{}", key.get(3).map_or(database, |name| name.as_str()), &key[4]), key[5].to_owned())
         });
-        let is_in = |conditions| table.lines().any(|it| it != line && it.contains(&name) && meets(it, conditions));
+        let names_it = |other: &&str| *other != line && other.to_ascii_lowercase().contains(&name.to_ascii_lowercase());
+        let mentions: Vec<_> = table.lines().filter(names_it).collect();
+        let is_in = |conditions| mentions.iter().any(|other| meets(other, conditions));
         let mut column = Self { name: name.clone(), kind, base, arguments, attributes, parent, facts: String::new() };
         column.facts = line.to_owned()
             + &flags([

@@ -100,7 +100,8 @@ impl Workload {
                 statement.kinds.iter().for_each(|&kind| self.tally.count(kind, 1));
             }
             if is_ddl {
-                self.tables = tables::read(&mut self.connection, &self.databases).await?;
+                let known = std::mem::take(&mut self.tables);
+                self.tables = tables::read(&mut self.connection, &self.databases, known).await?;
             }
             if self.statements > accepted_before {
                 return Ok(());

@@ -129,7 +129,8 @@ impl<'a> Writer<'a> {
     fn select_column(&mut self, conditions: &str) -> Option<()> {
         let column = self.pick(&self.table?.columns, |column| &column.facts, conditions)?;
         let more = self.rng.u32(1..3);
-        let grown = column.numbers().into_iter().zip([3 * more, more]).map(|(number, more)| (number + more).to_string());
+        let grown =
+            column.numbers().into_iter().zip([3 * more, more]).map(|(number, more)| (number + more).to_string());
         self.variables.extend([
             ("c", if self.rng.u8(..4) == 0 { column.name.to_ascii_uppercase() } else { column.name.clone() }),
             ("type", column.kind.clone()),

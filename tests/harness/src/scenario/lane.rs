@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::script::{Script, stem};
+use super::script::{Part, Script, stem};
 use crate::{Databases, Doris, Kafka, MySql, Release, Role, RunDir, Stack};
 
 pub struct Lane<'a> {
@@ -49,17 +49,16 @@ impl<'a> Lane<'a> {
 }
 
 async fn play(stack: &Stack, script: &Script, name: &str) -> Result<u64> {
-    run_part(&stack.mysql, script, &script.parts[0]).await?;
+    run_part(&stack.mysql, script, &script.parts[0].text).await?;
     let mut pipeline = stack.pipeline(&script.databases).name(name).start(&[Role::Run])?;
     pipeline.wait_until_equal().await.context("before @start")?;
     let mut repeat_snapshots = 0;
-    for (part, number) in script.parts.iter().zip(0..).skip(1) {
-        let is_down = number % 2 == 0;
+    for &Part { is_down, ref text } in &script.parts[1..] {
         if is_down {
             repeat_snapshots += pipeline.repeat_snapshots().await?;
             pipeline.terminate().await?;
         }
-        run_part(&stack.mysql, script, part).await?;
+        run_part(&stack.mysql, script, text).await?;
         if is_down {
             pipeline.service(Role::Run).start()?;
         }

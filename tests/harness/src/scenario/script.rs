@@ -13,9 +13,16 @@ pub struct Script {
     pub doris_settings: Vec<String>,
     /// A repeat snapshot fails the script, because it would hide a fault in following the binlog.
     pub is_streamed: bool,
-    /// What runs while Lockstep is down and while it is up, in turn.
+    pub parts: Vec<Part>,
+}
+
+/// What runs between two comparisons.
+#[derive(Debug)]
+pub struct Part {
+    /// Whether Lockstep is down meanwhile.
+    pub is_down: bool,
     /// Bytes, because a script may switch to another character set.
-    pub parts: Vec<Vec<u8>>,
+    pub text: Vec<u8>,
 }
 
 /// The given files, and the `.sql` files in and below the given folders. Finding none is an error.
@@ -53,30 +60,34 @@ impl Script {
     fn parse(stem: &str, text: &[u8]) -> Result<Self> {
         let snake_case = stem.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
         let mut script = Self { databases: format!("{snake_case}*"), ..Self::default() };
-        let mut part = Vec::new();
+        let mut part = Part { is_down: true, text: Vec::new() };
         for (line, number) in text.split_inclusive(|byte| *byte == b'\n').zip(1..) {
             if let Some(directive) = line.strip_prefix(b"-- @") {
                 let directive = String::from_utf8_lossy(directive);
                 let mut words = directive.split_whitespace().map(str::to_owned);
                 match words.next().unwrap_or_default().as_str() {
-                    turn @ ("start" | "stop") => {
-                        let due = ["start", "stop"][script.parts.len() % 2];
-                        ensure!(turn == due, "line {number}: `-- @{turn}` must come after a `-- @{due}`");
+                    turn @ ("start" | "stop" | "compare") => {
+                        let due = if part.is_down { "start" } else { "stop" };
+                        ensure!(
+                            (turn == "start") == part.is_down,
+                            "line {number}: `-- @{turn}` must come after a `-- @{due}`"
+                        );
                         // Blank lines make the client's errors name the line in the whole file.
-                        script.parts.push(std::mem::replace(&mut part, vec![b'\n'; number - 1]));
+                        let next = Part { is_down: turn == "stop", text: vec![b'\n'; number - 1] };
+                        script.parts.push(std::mem::replace(&mut part, next));
                     }
                     "streamed" => script.is_streamed = true,
                     "mysqld" => script.mysqld_flags.extend(words),
                     "doris" => script.doris_settings.extend(words),
                     other => {
-                        bail!("line {number}: `-- @{other}` is none of @start, @stop, @streamed, @mysqld and @doris")
+                        bail!("line {number}: `-- @{other}` is none of @start, @stop, @compare, @streamed, @mysqld and @doris")
                     }
                 }
             }
-            part.extend(line);
+            part.text.extend(line);
         }
         ensure!(!script.parts.is_empty(), "no line is `-- @start`; put one where the pipeline should start");
-        ensure!(script.parts.len() % 2 == 1, "the last `-- @stop` needs a `-- @start` after it");
+        ensure!(!part.is_down, "the last `-- @stop` needs a `-- @start` after it");
         script.parts.push(part);
         Ok(script)
     }
@@ -93,8 +104,8 @@ mod tests {
         assert_eq!(script.databases, "type_a_b*");
         assert_eq!(script.mysqld_flags, ["--a=1", "--b"]);
         assert_eq!(script.doris_settings, ["c=2"]);
-        assert!(script.parts[0].ends_with(b"c=2\nDO 1;\n"));
-        assert_eq!(script.parts[1], b"\n\n\n-- @start\r\nDO '\xff';");
+        assert!(script.parts[0].text.ends_with(b"c=2\nDO 1;\n"));
+        assert_eq!(script.parts[1].text, b"\n\n\n-- @start\r\nDO '\xff';");
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod alter_under_load;
 mod comparison;
 mod demo;
+mod fuzz;
 mod keep;
 mod loads;
 mod operation;

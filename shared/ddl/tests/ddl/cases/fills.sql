@@ -52,3 +52,7 @@ SET explicit_defaults_for_timestamp = OFF;
 ALTER TABLE instant DROP i, DROP w, ADD first_one TIMESTAMP(3), ADD second_one TIMESTAMP;
 ALTER TABLE copied ADD updated TIMESTAMP ON UPDATE NOW() FIRST;
 ALTER TABLE copied ADD ahead TIMESTAMP NOT NULL FIRST, ALGORITHM = COPY;
+CREATE TABLE exponents (id INT);
+INSERT INTO exponents VALUES (1);
+ALTER TABLE exponents ADD (a DECIMAL(9,3) DEFAULT 1e2, b DECIMAL(9,3) DEFAULT -125E-3, c INT DEFAULT '1.5e3');
+ALTER TABLE exponents ADD d INT DEFAULT 2.5e0; -- rewrite

@@ -43,3 +43,10 @@ ALTER TABLE twin ADD UNIQUE (b, c), ADD UNIQUE (c);
 CREATE DATABASE $db_other;
 CREATE TABLE $db_other.elder (id INT PRIMARY KEY);
 CREATE TABLE $db_other.younger (id INT, FOREIGN KEY (id) REFERENCES elder (id));
+
+CREATE TABLE ranked (a INT, b INT NOT NULL, UNIQUE (a), UNIQUE (b), PRIMARY KEY (a));
+ALTER TABLE ranked DROP PRIMARY KEY;
+CREATE TABLE reader (c2 INT, c20 INT, g INT AS (c20 + 1));
+INSERT INTO reader (c2, c20) VALUES (1, 2);
+ALTER TABLE reader MODIFY c2 BIGINT;
+ALTER TABLE reader MODIFY c20 BIGINT; -- rewrite
