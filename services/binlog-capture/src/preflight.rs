@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_telemetry::Fatal;
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
-    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'system_time_zone', 'version', 'hostname', 'port')";
+    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'version', 'hostname', 'port')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -18,7 +18,6 @@ pub struct Facts {
     /// MySQL's kind.
     pub uses_gtids: bool,
     pub lower_case_names: bool,
-    pub system_zone_is_utc: bool,
 }
 
 impl Facts {
@@ -66,6 +65,5 @@ pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
         major_version: version[0],
         uses_gtids: value("gtid_mode") == "ON",
         lower_case_names: value("lower_case_table_names") != "0",
-        system_zone_is_utc: value("system_time_zone") == "UTC",
     })
 }

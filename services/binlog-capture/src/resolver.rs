@@ -5,6 +5,7 @@
 //! position and has seen no such statement since the first.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -49,6 +50,7 @@ pub struct Resolver {
     /// Where the latest statement on each table ended, since the reading began.
     touched: HashMap<TableName, FilePosition>,
     resting: HashMap<TableName, Instant>,
+    system_offsets: Arc<[i32]>,
 }
 
 impl Resolver {
@@ -70,6 +72,23 @@ impl Resolver {
         let Some(ended) = self.running.join_next().await else { return std::future::pending().await };
         self.read = Some(ended?.context("cannot read table definitions")?);
         Ok(())
+    }
+
+    /// The binlog calls the server's own zone `SYSTEM`, and the server knows it by no name that tells its rules.
+    pub async fn system_offsets(&mut self, server: &Server) -> Result<Arc<[i32]>> {
+        if self.system_offsets.is_empty() {
+            let digit = "(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5)";
+            // Each day that a TIMESTAMP can hold, counted in base 6.
+            let days = format!(
+                "SELECT a.n + 6 * (b.n + 6 * (c.n + 6 * (d.n + 6 * (e.n + 6 * f.n)))) n
+                 FROM {digit} a, {digit} b, {digit} c, {digit} d, {digit} e, {digit} f"
+            );
+            let noon = "TIMESTAMP '1970-01-01 12:00:00' + INTERVAL n DAY";
+            let offset = format!("TIMESTAMPDIFF(SECOND, {noon}, CONVERT_TZ({noon}, '+00:00', 'SYSTEM'))");
+            let sql = format!("SELECT {offset} FROM ({days}) days WHERE n < 24855 ORDER BY n");
+            self.system_offsets = server.control().await?.query::<i32, _>(sql).await?.into();
+        }
+        Ok(self.system_offsets.clone())
     }
 
     pub fn note_statement(&mut self, name: &TableName, end: FilePosition) {

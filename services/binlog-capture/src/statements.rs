@@ -121,6 +121,9 @@ impl Capture<'_> {
         let readable = QueryEvent::new(&variables[..], query.schema_raw());
         let (mut session, client_collation) = self.session(event, &readable);
         session.used_databases = databases.map(|names| names.into_iter().map(|name| self.server.fold(name)).collect());
+        if session.time_zone.as_deref() == Some("SYSTEM") {
+            session.system_offsets = self.resolver.system_offsets(&self.server).await?;
+        }
         let bytes = query.query_raw();
         // The server writes its own statements in UTF-8, whatever the client's character set.
         let used_temporary = event.header().flags().contains(EventFlags::LOG_EVENT_THREAD_SPECIFIC_F);
@@ -145,7 +148,12 @@ impl Capture<'_> {
             _ => None,
         };
         let may_be_temporary = used_temporary && !is_printed_table;
-        Ok(Logged { text: text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into()), session, doubt, may_be_temporary })
+        Ok(Logged {
+            text: text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into()),
+            session,
+            doubt,
+            may_be_temporary,
+        })
     }
 
     /// Also returns the collation of the statement's text.
@@ -173,10 +181,7 @@ impl Capture<'_> {
                     client_collation = Some(charset_client);
                     session.server_charset = self.collations.get(&collation_server).cloned();
                 }
-                Ok(StatusVarVal::TimeZone(zone)) => {
-                    let is_utc = zone.as_str() == "SYSTEM" && facts.system_zone_is_utc;
-                    session.time_zone = Some(if is_utc { "+00:00".into() } else { zone.as_str().into() });
-                }
+                Ok(StatusVarVal::TimeZone(zone)) => session.time_zone = Some(zone.as_str().into()),
                 _ => {}
             }
         }

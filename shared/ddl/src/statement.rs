@@ -1,6 +1,7 @@
 //! What `interpret` is given and what it answers.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use lockstep_table::{Charset, ColumnId, TableDef, TableName};
 
@@ -10,8 +11,10 @@ pub struct Session {
     pub database: Option<String>,
     pub sql_mode: u64,
     pub server_charset: Option<Charset>,
-    /// As logged: `+08:00`, `SYSTEM` or a name. Where the server's own zone is known, give that for `SYSTEM`.
+    /// As logged: `+08:00`, `SYSTEM` or a name.
     pub time_zone: Option<String>,
+    /// The seconds that `SYSTEM` is ahead of UTC at noon UTC of each day from 1970 on, as far as they are known.
+    pub system_offsets: Arc<[i32]>,
     /// When the statement started.
     pub unix_micros: i64,
     pub explicit_defaults_for_timestamp: Option<bool>,

@@ -7,6 +7,9 @@ use lockstep_table::ColumnType;
 
 use crate::statement::Session;
 
+const SYSTEM: &str = "SYSTEM";
+const SECONDS_PER_DAY: i64 = 86_400;
+
 pub fn now(kind: &ColumnType, precision: Option<u8>, session: &Session) -> Option<String> {
     let instant = Timestamp::from_microsecond(session.unix_micros).ok()?;
     match *kind {
@@ -16,7 +19,7 @@ pub fn now(kind: &ColumnType, precision: Option<u8>, session: &Session) -> Optio
         {
             None
         }
-        ColumnType::DateTime { fraction } => Some(printed(zone(session)?.to_datetime(instant), fraction)),
+        ColumnType::DateTime { fraction } => Some(printed(zone(session, instant)?.to_datetime(instant), fraction)),
         ColumnType::Timestamp { fraction } => Some(printed(TimeZone::UTC.to_datetime(instant), fraction)),
         _ => None,
     }
@@ -51,7 +54,8 @@ pub fn date(text: &str, kind: &ColumnType, session: &Session) -> Option<Option<S
         _ if year == 0 => return None,
         ColumnType::Date => local.date().to_string(),
         ColumnType::Timestamp { .. } => {
-            let instant = zone(session)?.to_ambiguous_timestamp(local).unambiguous().ok()?;
+            let roughly = TimeZone::UTC.to_timestamp(local).ok()?;
+            let instant = zone(session, roughly)?.to_ambiguous_timestamp(local).unambiguous().ok()?;
             printed(TimeZone::UTC.to_datetime(instant), fraction)
         }
         _ => printed(local, fraction),
@@ -97,12 +101,30 @@ fn printed(time: DateTime, fraction: u8) -> String {
 
 /// A statement whose event names no zone did not use one.
 pub fn may_repeat_hours(session: &Session) -> bool {
-    session.time_zone.is_some() && zone(session).is_none_or(|zone| zone.to_fixed_offset().is_err())
+    match session.time_zone.as_deref() {
+        None => false,
+        Some(SYSTEM) => only_offset(&session.system_offsets).is_none(),
+        Some(name) => named_zone(name).is_none_or(|zone| zone.to_fixed_offset().is_err()),
+    }
 }
 
-/// `None` for SYSTEM, which the binlog does not spell out.
-fn zone(session: &Session) -> Option<TimeZone> {
-    let name = session.time_zone.as_deref()?;
+/// The session's zone, as it is within a day of `instant`. SYSTEM is not known that near a change of its offset.
+fn zone(session: &Session, instant: Timestamp) -> Option<TimeZone> {
+    match session.time_zone.as_deref()? {
+        SYSTEM => {
+            let day = usize::try_from(instant.as_second() / SECONDS_PER_DAY).ok()?;
+            only_offset(session.system_offsets.get(day.saturating_sub(2)..=day + 2)?).map(TimeZone::fixed)
+        }
+        name => named_zone(name),
+    }
+}
+
+fn only_offset(offsets: &[i32]) -> Option<Offset> {
+    let first = offsets.first().filter(|first| offsets.iter().all(|offset| offset == *first))?;
+    Offset::from_seconds(*first).ok()
+}
+
+fn named_zone(name: &str) -> Option<TimeZone> {
     let Some(offset) = name.strip_prefix(['+', '-']) else { return TimeZone::get(name).ok() };
     let (hours, minutes) = offset.split_once(':')?;
     let seconds = (number::<i32>(hours)? * 60 + number::<i32>(minutes)?) * 60;

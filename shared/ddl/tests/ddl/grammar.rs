@@ -204,6 +204,20 @@ fn ids_follow_columns_and_are_never_reused() {
 }
 
 #[test]
+fn the_system_zone_is_known_except_near_a_change() {
+    let system_offsets = [[8 * 3600; 10], [9 * 3600; 10]].concat().into();
+    let session = Session { time_zone: Some("SYSTEM".into()), system_offsets, unix_micros: 1_000_000, ..mysql() };
+    let cases = [
+        ("ALTER TABLE t ADD b DATETIME DEFAULT NOW()", "altered d.t [1970-01-01 08:00:01]"),
+        ("ALTER TABLE t ADD b TIMESTAMP DEFAULT '1970-01-01 08:00:01'", "altered d.t [1970-01-01 00:00:01]"),
+        ("ALTER TABLE t ADD b TIMESTAMP DEFAULT '1970-01-15 09:00:00'", "altered d.t [1970-01-15 00:00:00]"),
+        ("ALTER TABLE t ADD b TIMESTAMP DEFAULT '1970-01-11 09:00:00'", "rewritten d.t"),
+        ("ALTER TABLE t ADD b TIMESTAMP DEFAULT '1971-01-01 09:00:00'", "rewritten d.t"),
+    ];
+    check(&session, &cases);
+}
+
+#[test]
 fn named_time_zones() {
     let session = Session { time_zone: Some("America/New_York".into()), unix_micros: 1_720_000_000_000_000, ..mysql() };
     let cases = [

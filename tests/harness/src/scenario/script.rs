@@ -80,7 +80,9 @@ impl Script {
                     "mysqld" => script.mysqld_flags.extend(words),
                     "doris" => script.doris_settings.extend(words),
                     other => {
-                        bail!("line {number}: `-- @{other}` is none of @start, @stop, @compare, @streamed, @mysqld and @doris")
+                        bail!(
+                            "line {number}: `-- @{other}` is none of @start, @stop, @compare, @streamed, @mysqld and @doris"
+                        )
                     }
                 }
             }
