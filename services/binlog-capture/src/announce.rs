@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_kafka::Record;
 use lockstep_table::TableName;
 use lockstep_telemetry::Parked;
 use lockstep_telemetry::metrics::CAPTURE_SNAPSHOTS;
-use lockstep_wire::{Action, SnapshotRequest, Statement, TableChange};
+use lockstep_wire::{Action, Statement, TableChange};
 use mysql_async::binlog::events::Event;
 
 use crate::NAME;
@@ -74,16 +73,16 @@ impl Capture<'_> {
         Ok(())
     }
 
-    pub async fn distrust_all(&mut self, reason: &str) -> Result<()> {
+    pub async fn distrust_all(&mut self, cause: Cause, reason: &str) -> Result<()> {
         tracing::warn!("every table is read again: {reason}");
         self.resolver.forget_reading();
         for name in self.catalog.names_where(|_, _| true) {
-            self.catalog.distrust(&name, Cause::Unresolved, reason);
+            self.catalog.distrust(&name, cause, reason);
         }
         for name in self.catalog.databases.keys().cloned().collect::<Vec<_>>() {
             self.catalog.set_database(&name, None);
         }
-        self.list_tables(Cause::Unresolved, reason).await
+        self.list_tables(cause, reason).await
     }
 
     pub async fn take_definitions(&mut self) -> Result<()> {
@@ -97,7 +96,9 @@ impl Capture<'_> {
                     self.catalog.edit(&name, |entry| {
                         (entry.definition, entry.unresolved, entry.source_bytes) =
                             (Arc::new(definition), false, source_bytes);
-                        entry.want(Cause::Unresolved, "its definition was read from the server");
+                        if entry.need.is_none() {
+                            entry.want(Cause::Unresolved, "its definition was read from the server");
+                        }
                         entry.need.iter_mut().for_each(|need| need.statement.clone_from(&statement));
                     });
                 }
@@ -115,29 +116,6 @@ impl Capture<'_> {
         }
         self.resolver.start(&self.catalog, &self.server);
         Ok(())
-    }
-
-    pub fn on_request(&mut self, record: &Record) {
-        if record.offset < self.next_request {
-            return;
-        }
-        (self.next_request, self.is_urgent) = (record.offset + 1, true);
-        let request = match lockstep_wire::decode(record.value.as_deref().unwrap_or_default()) {
-            Ok(request) => request,
-            Err(error) => return tracing::error!("snapshot request at offset {} is ignored: {error}", record.offset),
-        };
-        let (wanted, reason): (&dyn Fn(&Published) -> bool, _) = match &request {
-            SnapshotRequest::Rebuild { table, version, reason } => {
-                (&|published| published.id == *table && published.last_snapshot <= *version, reason.as_str())
-            }
-            SnapshotRequest::RowsLost { topic, tables } => (
-                &|published| published.topic == *topic || tables.contains(&published.id),
-                "its rows expired in Kafka before a sink loaded them",
-            ),
-        };
-        for name in self.catalog.names_where(|_, entry| entry.published.as_ref().is_some_and(wanted)) {
-            self.catalog.want(&name, Cause::Requested, reason);
-        }
     }
 }
 

@@ -108,7 +108,7 @@ impl Capture<'_> {
                 event = stream.next() => self.take_events(event, &mut stream).await?,
                 progress = self.snapshots.progress() => progress?,
                 progress = self.resolver.progress() => progress?,
-                request = requests.next() => self.on_request(&request?),
+                request = requests.next() => self.on_request(&request?).await?,
                 () = tokio::time::sleep(if is_busy { BUSY_TICK } else { IDLE_TICK }) => {
                     ensure!(self.last_event.elapsed() < SILENCE_LIMIT, "MySQL has sent nothing for {SILENCE_LIMIT:?}");
                 }

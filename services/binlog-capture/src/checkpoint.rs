@@ -84,11 +84,8 @@ pub struct Unread {
 /// Fills the catalog, and returns the head if there is one.
 pub async fn load(cluster: &Cluster, catalog: &mut Catalog) -> Result<(Option<Head>, Unread)> {
     let mut latest = HashMap::new();
-    let keep = |record: Record| {
-        latest.insert(record.key, record.value);
-        Ok(())
-    };
-    Follower::start(cluster, &cluster.topics.checkpoint())?.catch_up(keep).await?;
+    let keep = |record: Record| drop(latest.insert(record.key, record.value));
+    Follower::start(cluster, &cluster.topics.checkpoint())?.read_all(keep).await?;
     let (mut head, mut unread) = (None, Unread::default());
     for value in latest.into_values().flatten() {
         match decode::<Stored>(&value)?.item {

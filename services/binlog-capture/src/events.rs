@@ -90,7 +90,9 @@ impl Capture<'_> {
             }
             XID_EVENT => self.end_transaction(),
             XA_PREPARE_LOG_EVENT => self.prepare_xa(event.data().first() == Some(&1)).await?,
-            INCIDENT_EVENT => self.distrust_all("MySQL reported that its binlog lacks changes").await?,
+            INCIDENT_EVENT => {
+                self.distrust_all(Cause::Unresolved, "MySQL reported that its binlog lacks changes").await?
+            }
             QUERY_EVENT | EXECUTE_LOAD_QUERY_EVENT => self.on_statement(&event).await?,
             _ => self.on_data(event).await?,
         }

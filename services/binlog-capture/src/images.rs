@@ -29,6 +29,11 @@ impl Scratch {
         }
     }
 
+    /// With a delete's key, which is not the one of `after`.
+    pub fn image_bytes(&self) -> usize {
+        self.before.row.len() + self.before.key.len() + self.after.row.len()
+    }
+
     /// Consumes one row's images, and returns whether an update changed a column at one of the `watched` places.
     pub fn read_whole(
         &mut self,

@@ -8,8 +8,8 @@ use lockstep_config::Config;
 use lockstep_kafka::{Batch, Cluster, Offsets, TopicKind, Transactions, partitions_of};
 use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{
-    Action, Clock, DdlRecord, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange, TableId,
-    collision_form, partition_of,
+    Action, Clock, DdlRecord, DeadLetter, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange,
+    TableId, collision_form, partition_of,
 };
 
 use crate::catalog::Published;
@@ -35,13 +35,6 @@ struct Topic {
     name: String,
     batches: Vec<Batch>,
     listed_as_unsent: bool,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("the record for key {key:.200} has {size} bytes; raise kafka.max_message_size, or shorten the row")]
-pub struct TooLarge {
-    key: String,
-    size: usize,
 }
 
 pub struct Outbox {
@@ -116,12 +109,14 @@ impl Outbox {
     }
 
     /// A produce error would abort the whole transaction, so sizes are checked first.
-    pub fn check_size(&self, stamp: &RowStamp, key: &[u8], images: usize) -> Result<(), TooLarge> {
-        let size = key.len() + images + stamp.overhead();
-        if size > self.config.max_message_size.bytes() {
-            return Err(TooLarge { key: String::from_utf8_lossy(key).into(), size });
-        }
-        Ok(())
+    pub fn fits(&self, stamp: &RowStamp, key: &[u8], images: usize) -> bool {
+        key.len() + images + stamp.overhead() <= self.config.max_message_size.bytes()
+    }
+
+    pub fn dead_letter(&mut self, letter: &DeadLetter) -> Result<()> {
+        let value = lockstep_wire::encode(letter);
+        self.uncommitted_bytes += value.len();
+        self.transactions.send(&self.cluster.topics.dead_letters(), &letter.table.to_string(), Some(&value))
     }
 
     /// A row without a key is keyed by its sequence, as it is in Doris.

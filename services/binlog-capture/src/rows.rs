@@ -68,7 +68,12 @@ impl Capture<'_> {
         while !data.is_empty() {
             let start = data;
             let whole = is_whole.then(|| scratch.read_whole(decoder, &mut data, op, &route.on_update.1));
-            let read = whole.filter(|read| !matches!(read, Err(RowError::NeedsRead { .. }))).unwrap_or_else(|| {
+            // A read of the key tells what the binlog cannot, or finds out whether a bad value is still there.
+            let stands = |read: &Result<_, _>| match read {
+                Ok(_) => self.outbox.fits(&scratch.stamp, &scratch.after.key, scratch.image_bytes()),
+                Err(error) => matches!(error, RowError::Malformed { .. }),
+            };
+            let read = whole.filter(stands).unwrap_or_else(|| {
                 data = start;
                 scratch.read_keys(decoder, &mut data, rows, &route.on_update.1)
             });
@@ -92,8 +97,9 @@ impl Capture<'_> {
 
     fn fail_rows(&mut self, name: &TableName, error: &RowError) {
         match error {
-            RowError::Unrepresentable { .. } => self.park(name, error.to_string()),
-            RowError::NeedsRead { .. } => self.catalog.want(name, Cause::Unlogged, &error.to_string()),
+            RowError::Unrepresentable { .. } | RowError::NeedsRead { .. } => {
+                self.catalog.want(name, Cause::Unlogged, &error.to_string())
+            }
             RowError::Malformed { .. } => self.catalog.distrust(name, Cause::Unresolved, &error.to_string()),
         }
     }
@@ -101,10 +107,6 @@ impl Capture<'_> {
     fn publish(&mut self, scratch: &Scratch, route: &Route, outlet: &Outlet, op: Op, row: u32) -> Result<()> {
         let Scratch { before, after, stamp, is_whole } = scratch;
         let key = if op == Op::Delete { &before.key } else { &after.key };
-        if let Err(error) = self.outbox.check_size(stamp, key, before.row.len() + after.row.len()) {
-            self.park(&route.name, error.to_string());
-            return Ok(());
-        }
         let mut send = |op, key: &[u8]| {
             self.snapshots.note_key(outlet.table, key);
             self.outbox.row(outlet.topic, stamp, op, key, [&before.row, &after.row], row)
@@ -120,7 +122,11 @@ impl Capture<'_> {
         if outlet.keyed {
             self.mark_stale(outlet.table, &route.name, key);
         } else {
-            self.catalog.want(&route.name, Cause::Unlogged, "a table without a key was logged only in part");
+            self.catalog.want(
+                &route.name,
+                Cause::Unlogged,
+                "a new row could not be published from the binlog, and it has no key",
+            );
         }
         Ok(())
     }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use lockstep_config::{Config, TableFilter};
 use lockstep_kafka::{Cluster, Follower, TopicKind};
 use lockstep_telemetry::Fatal;
-use lockstep_wire::{TableId, short_hash};
+use lockstep_wire::{Request, TableId, short_hash};
 use mysql_async::BinlogStream;
 
 use crate::NAME;
@@ -40,7 +40,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
 
     let present = server.present().await?;
     let is_first = stored.is_none();
-    let mut head = stored.unwrap_or_else(|| Head {
+    let head = stored.unwrap_or_else(|| Head {
         position: present.clone(),
         clock: Default::default(),
         ddl_records: 0,
@@ -48,9 +48,10 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         listed_for: Vec::new(),
         prepared: Default::default(),
     });
-    head.position = continue_on(&server, head.position, &present).await?;
-    let is_purged = server.has_purged(&head.position).await?;
-    let position = if is_purged { present } else { head.position };
+    let (mut requests, mut pending) = (Follower::start(&cluster, &cluster.topics.requests())?, Vec::new());
+    requests.read_all(|record| pending.extend((record.offset >= head.next_request).then_some(record))).await?;
+    let accepts_loss = pending.iter().any(|record| record.request() == Some(Request::ResyncAll));
+    let (position, gap) = continue_from(&server, head.position, present, accepts_loss).await?;
     (outbox.clock, outbox.ddl_records) = (head.clock, head.ddl_records);
 
     let mut capture = Capture {
@@ -78,12 +79,15 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
     };
     resume_snapshots(&mut capture, unread.snapshots);
     resume_rereads(&mut capture, unread.stale_keys);
-    if is_purged {
-        capture.distrust_all("MySQL has purged the binlog at the checkpoint; keep binlogs for longer").await?;
+    if let Some(reason) = gap {
+        capture.distrust_all(Cause::Unresolved, reason).await?;
     } else if is_first {
         capture.list_tables(Cause::Initial, "first start").await?;
     } else if head.listed_for != *config.mysql.include {
         capture.list_tables(Cause::Added, "the table joined the filter").await?;
+    }
+    for record in &pending {
+        capture.on_request(record).await?;
     }
     if !capture.catalog.iter().any(|(name, _)| capture.catalog.filter.captures(name)) {
         tracing::warn!(
@@ -98,21 +102,28 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
     capture.on_event(first.context("cannot read the binlog; grant REPLICATION SLAVE to mysql.user")?).await?;
     capture.commit()?;
     tracing::info!(file = capture.position.file, "reading the binlog");
-    Ok((capture, stream, Follower::start(&cluster, &cluster.topics.requests())?))
+    Ok((capture, stream, requests))
 }
 
-async fn continue_on(server: &Server, mut checkpoint: Position, present: &Position) -> Result<Position> {
-    if !server.holds(&checkpoint, present).await? {
-        return Err(Fatal(
-            "this MySQL lacks transactions that are already published, as after a restore or a lossy failover. Point \
-             mysql.address at a server that has them, or delete the checkpoint topic to snapshot every table again"
-                .into(),
-        )
-        .into());
+/// Where the stream goes on, and why not at the checkpoint if it cannot.
+async fn continue_from(
+    server: &Server,
+    mut checkpoint: Position,
+    present: Position,
+    accepts_loss: bool,
+) -> Result<(Position, Option<&'static str>)> {
+    if !server.holds(&checkpoint, &present).await? {
+        let stop = "this MySQL lacks transactions that are already published, as after a restore or a lossy failover. \
+            Point mysql.address at a server that has them, or accept this one with `lockstep resync --all`";
+        ensure!(accepts_loss, Fatal(stop.into()));
+        return Ok((present, Some("an operator accepted a MySQL that lacks published transactions")));
     }
     checkpoint.gtids.take_if(|_| present.gtids.is_none());
     checkpoint.server_uuid.clone_from(&present.server_uuid);
-    Ok(checkpoint)
+    if server.has_purged(&checkpoint).await? {
+        return Ok((present, Some("MySQL has purged the binlog at the checkpoint; keep binlogs for longer")));
+    }
+    Ok((checkpoint, None))
 }
 
 fn resume_snapshots(capture: &mut Capture, mut progress: HashMap<TableId, Progress>) {

@@ -7,6 +7,7 @@ use mysql_async::binlog::events::{Event, EventData, QueryEvent, StatusVarVal};
 use mysql_async::binlog::{EventFlags, StatusVarKey};
 
 use crate::capture::Capture;
+use crate::catalog::Cause;
 use crate::transaction::Withheld;
 use crate::{changes, mariadb, status};
 
@@ -109,7 +110,7 @@ impl Capture<'_> {
                 self.send_ddl(changes, Some(event), &logged.text)?;
             }
             if let Some(reason) = outcome.unclear {
-                self.distrust_all(&reason).await?;
+                self.distrust_all(Cause::Unresolved, &reason).await?;
             }
         }
         self.transaction.events += 1;

@@ -5,15 +5,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
+use lockstep_config::Policy;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::{APPLIER_DDL_RECORDS, ONLY};
-use lockstep_wire::{DdlRecord, SchemaVersion, TableId};
+use lockstep_wire::{Action, Cause, DdlRecord, SchemaVersion, TableId};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken as Latch;
 
+use crate::Sink;
 use crate::lane::{self, Lane};
-use crate::{Sink, keep};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Resource {
@@ -34,6 +35,8 @@ struct History {
     fresh_start: watch::Sender<SchemaVersion>,
     /// Under some name it has had a keep policy, so every row and change must reach Doris in turn.
     may_keep: bool,
+    /// The version of its latest change that may have removed data.
+    last_removal: SchemaVersion,
 }
 
 pub struct Dispatcher {
@@ -67,21 +70,34 @@ impl Dispatcher {
         let sequence = record.sequence;
         let mut lanes = Vec::new();
         for change in record.changes {
-            let new = || History { name: change.name.clone(), fresh_start: watch::Sender::default(), may_keep: false };
+            let new = || History {
+                name: change.name.clone(),
+                fresh_start: watch::Sender::default(),
+                may_keep: false,
+                last_removal: SchemaVersion::default(),
+            };
             let history = self.tables.entry(change.table).or_insert_with(new);
             let old_name = std::mem::replace(&mut history.name, change.name.clone());
-            let keep_on = keep::policy(&self.sink.tables, &change.name);
+            let keep_on = Policy::of(&change.name, &self.sink.tables).keep_on;
             history.may_keep |= !keep_on.is_empty();
             if change.action.supersedes() && !history.may_keep {
                 history.fresh_start.send_replace(change.version);
             }
             let is_new = self.sink.store.with(change.table, &change.name, |stored| {
-                if change.action.raises_floor() && !history.may_keep && stored.writers.floor < sequence {
-                    stored.writers.floor = sequence;
+                let is_resync = matches!(change.action, Action::SnapshotBegin { cause: Cause::Resync, .. });
+                let may_discard = !history.may_keep || is_resync && history.last_removal <= stored.writers.version;
+                if change.action.raises_floor() && may_discard && stored.writers.floor < sequence {
+                    (stored.writers.floor, stored.writers.floor_offsets) = (sequence, change.fence.clone());
                     self.unsaved_floors.insert(change.table);
                 }
                 stored.writers.version < change.version
             });
+            if !matches!(
+                change.action,
+                Action::SnapshotEnd | Action::SnapshotBegin { cause: Cause::Resync | Cause::Unlogged, .. }
+            ) {
+                history.last_removal = change.version;
+            }
             if is_new {
                 let fresh_start = (!history.may_keep).then(|| history.fresh_start.subscribe());
                 lanes.push((old_name, Lane { sink: self.sink.clone(), change, sequence, fresh_start, keep_on }));

@@ -33,11 +33,6 @@ impl Kept {
     }
 }
 
-pub fn policy(settings: &[lockstep_config::Table], name: &TableName) -> Vec<Removal> {
-    let matching = settings.iter().filter(|table| table.patterns.iter().any(|pattern| pattern.matches(name)));
-    matching.flat_map(|table| table.keep_on.iter().copied()).collect()
-}
-
 /// Plans the change as `plan_change` does, less what the policy forbids.
 pub fn plan_keeping(
     placement: &Placement,

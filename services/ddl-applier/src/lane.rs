@@ -9,7 +9,7 @@ use lockstep_doris::names;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::APPLIER_CHANGES;
 use lockstep_telemetry::{Backoff, Parked};
-use lockstep_wire::{Action, SchemaVersion, Sequence, SnapshotRequest, TableChange, TableId};
+use lockstep_wire::{Action, Request, SchemaVersion, Sequence, TableChange, TableId};
 use tokio::sync::watch;
 
 use crate::execute::execute;
@@ -77,11 +77,18 @@ impl Lane {
         Ok(start.wait_for(|&start| start > self.change.version).await.map(drop)?)
     }
 
+    async fn until_resumed(&self) -> Result<()> {
+        let names = [self.with(|stored| stored.writers.name.clone()), self.change.name.clone()];
+        let mut pauses = self.sink.pauses.subscribe();
+        Ok(pauses.wait_for(|pauses| !names.iter().any(|name| pauses.tables.contains(name))).await.map(drop)?)
+    }
+
     /// Tries until the phase is done, or a later drop or snapshot makes it pointless.
     async fn complete(&self, mut phase: Phase) -> Result<()> {
         let (mut backoff, mut parked, mut requested) = (Backoff::default(), None, false);
         let (table, version) = (self.change.table, self.change.version);
         loop {
+            self.until_resumed().await?;
             let error = match self.attempt(phase).await {
                 Ok(()) => return Ok(()),
                 Err(error) => error,
@@ -96,7 +103,7 @@ impl Lane {
                 Obstacle::NeedsSnapshot(reason) => {
                     if !self.is_superseded() && !std::mem::replace(&mut requested, true) {
                         tracing::info!(table = %self.change.name, "asking for a snapshot: {reason}");
-                        self.sink.requests.send(&SnapshotRequest::Rebuild { table, version, reason }).await?;
+                        self.sink.sender.request(&Request::Rebuild { table, version, reason }).await?;
                     }
                     if self.fresh_start.is_some() {
                         self.superseded().await?;

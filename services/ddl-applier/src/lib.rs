@@ -21,9 +21,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use lockstep_config::Config;
 use lockstep_doris::{Frontend, Sql};
-use lockstep_kafka::{Cluster, Follower, Offsets, Record, Requests};
+use lockstep_kafka::{Cluster, Follower, Offsets, Pauses, Record, Sender};
 use lockstep_telemetry::Readiness;
-use lockstep_wire::{DdlRecord, SnapshotRequest};
+use lockstep_telemetry::metrics::TABLE_PAUSED;
+use lockstep_wire::{DdlRecord, Request};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::dispatch::Dispatcher;
@@ -40,7 +42,8 @@ struct Sink {
     frontend: Frontend,
     store: Store,
     fences: Fences,
-    requests: Requests,
+    sender: Sender,
+    pauses: watch::Sender<Pauses>,
 }
 
 pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
@@ -56,7 +59,8 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
         frontend,
         store,
         fences,
-        requests: Requests::new(&cluster),
+        sender: Sender::new(&cluster),
+        pauses: watch::Sender::new(Pauses::new(&config.doris.sink)),
     });
 
     let decode = |record: Record| DdlRecord::decode(&record.value.unwrap_or_default());
@@ -64,6 +68,15 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let mut log = Follower::start(&cluster, &cluster.topics.ddl())?;
     // Nothing runs until all is read, so that a change which a later one supersedes is known as such.
     log.catch_up(|record| decode(record).map(|record| dispatcher.read(record)).map_err(Into::into)).await?;
+    let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
+    let follow_pauses = |record: Record| {
+        sink.pauses.send_modify(|pauses| {
+            if let Some(table) = pauses.follow(&record) {
+                TABLE_PAUSED.with_label_values(&[table.to_string()]).set(pauses.tables.contains(&table).into());
+            }
+        });
+    };
+    requests.read_all(follow_pauses).await?;
     request_rebuilds_for_zone(&sink).await?;
     readiness.set_ready();
     loop {
@@ -72,6 +85,7 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
             // Every step is recorded and can be resumed, so there is nothing to drain.
             () = shutdown.cancelled() => return Ok(()),
             record = log.next() => dispatcher.read(decode(record?)?),
+            request = requests.next() => follow_pauses(request?),
             ended = dispatcher.next_ended() => ended?,
         }
     }
@@ -84,9 +98,7 @@ async fn request_rebuilds_for_zone(sink: &Sink) -> Result<()> {
     };
     for stored in sink.store.find(moved) {
         let (table, version) = (stored.writers.table, stored.writers.version);
-        sink.requests
-            .send(&SnapshotRequest::Rebuild { table, version, reason: "doris.time_zone changed".into() })
-            .await?;
+        sink.sender.request(&Request::Rebuild { table, version, reason: "doris.time_zone changed".into() }).await?;
     }
     Ok(())
 }

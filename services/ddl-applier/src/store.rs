@@ -23,7 +23,8 @@ pub struct Stored {
 impl Stored {
     fn new(table: TableId, name: &TableName) -> Self {
         let (version, floor) = (SchemaVersion::default(), Sequence::default());
-        let writers = TableState { table, name: name.clone(), version, floor, topic: None, target: None };
+        let writers =
+            TableState { table, name: name.clone(), version, floor, floor_offsets: None, topic: None, target: None };
         Self { writers, placement: Placement::default(), plan: None }
     }
 }

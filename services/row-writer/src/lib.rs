@@ -4,6 +4,8 @@
 //! table's floor. We load, then commit. A crash in between repeats the batch, which is harmless
 //! because the highest sequence wins.
 
+mod bad_records;
+mod culprit;
 mod group;
 mod lines;
 mod loader;
@@ -33,10 +35,15 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let mut writer = Writer::new(config, &cluster, frontend)?;
     let mut states = Follower::start(&cluster, &state_topic)?;
     states.catch_up(|record| writer.learn(&record)).await?;
+    let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
+    requests.read_all(|record| writer.follow_pauses(&record)).await?;
     readiness.set_ready();
     while !shutdown.is_cancelled() {
         while let Some(record) = states.try_next()? {
             writer.learn(&record)?;
+        }
+        while let Some(record) = requests.try_next()? {
+            writer.follow_pauses(&record);
         }
         writer.step().await?;
     }

@@ -12,34 +12,34 @@ const DEFAULT_STRING_LIMIT: usize = 1 << 20;
 
 pub struct Lines {
     target: Target,
-    /// Each field's name as JSON, and its zone. Absent if images can be copied as they stand.
-    rewrite: Option<Vec<(String, Option<Zone>)>>,
+    /// Each field's name as JSON, and its zone.
+    fields: Vec<(String, Option<Zone>)>,
+    /// Whether images can be copied as they stand.
+    is_verbatim: bool,
     /// What follows the last field, up to the sequence, for an upsert and for a delete.
     tails: [String; 2],
 }
 
 impl Lines {
     pub fn new(target: Target) -> Result<Self> {
-        let mut rewrite = None;
-        if target.columns.iter().any(|column| column.name != column.source || column.zone.is_some()) {
-            let fields = target.columns.iter().map(|column| {
-                let zone = column.zone.clone().map(Zone::try_from).transpose().map_err(anyhow::Error::msg)?;
-                Ok((serde_json::to_string(&column.name)?, zone))
-            });
-            rewrite = Some(fields.collect::<Result<_>>()?);
-        }
+        let fields = target.columns.iter().map(|column| {
+            let zone = column.zone.clone().map(Zone::try_from).transpose().map_err(anyhow::Error::msg)?;
+            Ok((serde_json::to_string(&column.name)?, zone))
+        });
+        let fields = fields.collect::<Result<_>>()?;
+        let is_verbatim = target.columns.iter().all(|column| column.name == column.source && column.zone.is_none());
         let tails = [0, 1].map(|sign| format!(",\"{DELETE_SIGN}\":{sign},\"{SEQUENCE_COLUMN}\":"));
-        Ok(Self { target, rewrite, tails })
+        Ok(Self { target, fields, is_verbatim, tails })
     }
 
     /// Leaves `body` as it was on an error.
     pub fn push(&self, row: &Row, body: &mut Vec<u8>) -> Result<()> {
         let start = body.len();
-        match &self.rewrite {
-            None => body.extend_from_slice(&row.image[..row.image.len() - 1]),
-            Some(rewrite) => rewrite_image(rewrite, row.image, body)
-                .context("the row does not have its table's columns")
-                .inspect_err(|_| body.truncate(start))?,
+        if self.is_verbatim && !row.deleted {
+            body.extend_from_slice(&row.image[..row.image.len() - 1]);
+        } else {
+            let rewritten = self.rewrite(row, body).context("the row does not have its table's columns");
+            rewritten.inspect_err(|_| body.truncate(start))?;
         }
         body.extend_from_slice(self.tails[usize::from(row.deleted)].as_bytes());
         body.extend_from_slice(itoa::Buffer::new().format(row.sequence.0).as_bytes());
@@ -52,41 +52,41 @@ impl Lines {
         Load::new(self.target.name.clone(), columns.chain([SEQUENCE_COLUMN, DELETE_SIGN]), body, rows)
     }
 
-    /// Doris does not say which row it refused. The one valid value that it refuses is an over-long one.
-    pub fn name_long_value(&self, body: &[u8]) -> Option<String> {
-        let longest = |line| fields(line).max_by_key(|(_, value)| value.len()).map(|field| (line, field));
-        let long_lines = body.split(|&byte| byte == b'\n').filter(|line| line.len() > DEFAULT_STRING_LIMIT);
-        let (line, (column, value)) = long_lines.filter_map(longest).max_by_key(|(_, (_, value))| value.len())?;
+    /// Names a refused line's key, and its over-long value if it has one.
+    pub fn describe(&self, line: &[u8]) -> String {
         let key = fields(line).zip(&self.target.columns).filter(|(_, column)| column.key);
         let key: Vec<_> = key.map(|((_, value), _)| String::from_utf8_lossy(value)).collect();
-        (value.len() > DEFAULT_STRING_LIMIT).then(|| {
-            format!(
-                "column {} of the row with key ({}) has about {} bytes; raise string_type_length_soft_limit_bytes \
-                 on Doris's backends",
+        let row = if key.is_empty() { "a row".into() } else { format!("the row with key ({:.200})", key.join(", ")) };
+        match fields(line).max_by_key(|(_, value)| value.len()) {
+            Some((column, value)) if value.len() > DEFAULT_STRING_LIMIT => format!(
+                "column {} of {row} has about {} bytes, and Doris's backends limit that by \
+                 string_type_length_soft_limit_bytes",
                 String::from_utf8_lossy(column),
-                key.join(", "),
                 value.len()
-            )
-        })
-    }
-}
-
-fn rewrite_image(rewrite: &[(String, Option<Zone>)], image: &[u8], body: &mut Vec<u8>) -> Option<()> {
-    let mut values = fields(image).map(|(_, value)| value);
-    for (position, (name, zone)) in rewrite.iter().enumerate() {
-        body.push(if position == 0 { b'{' } else { b',' });
-        body.extend_from_slice(name.as_bytes());
-        body.push(b':');
-        match (zone, values.next()?) {
-            (Some(zone), [b'"', text @ .., b'"']) => {
-                body.push(b'"');
-                body.extend_from_slice(utc_to_zone(str::from_utf8(text).ok()?, zone.rules())?.as_bytes());
-                body.push(b'"');
-            }
-            (_, value) => body.extend_from_slice(value),
+            ),
+            _ => row,
         }
     }
-    values.next().is_none().then_some(())
+
+    /// A delete carries only its key, so that a value which Doris refuses cannot keep its row from going.
+    fn rewrite(&self, row: &Row, body: &mut Vec<u8>) -> Option<()> {
+        let mut values = fields(row.image).map(|(_, value)| value);
+        for (position, ((name, zone), column)) in self.fields.iter().zip(&self.target.columns).enumerate() {
+            body.push(if position == 0 { b'{' } else { b',' });
+            body.extend_from_slice(name.as_bytes());
+            body.push(b':');
+            match (zone, values.next()?) {
+                _ if row.deleted && !column.key => body.extend_from_slice(b"null"),
+                (Some(zone), [b'"', text @ .., b'"']) => {
+                    body.push(b'"');
+                    body.extend_from_slice(utc_to_zone(str::from_utf8(text).ok()?, zone.rules())?.as_bytes());
+                    body.push(b'"');
+                }
+                (_, value) => body.extend_from_slice(value),
+            }
+        }
+        values.next().is_none().then_some(())
+    }
 }
 
 #[cfg(test)]

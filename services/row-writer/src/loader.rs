@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use lockstep_config::{Config, Policy};
 use lockstep_doris::{Frontend, Load, LoadError};
+use lockstep_kafka::Pauses;
 use lockstep_wire::{Row, TableId, TableState};
 use tokio::task::{self, JoinError, JoinSet};
 
-use crate::partitions::{Mark, PartitionId};
+use crate::partitions::{Mark, Partition, PartitionId};
 use crate::table::{Admission, Origins, Table};
 
 type Attempt = (TableId, Result<(), LoadError>);
@@ -17,6 +19,8 @@ pub type Ended = Result<(task::Id, Attempt), JoinError>;
 
 pub struct Loader {
     settings: lockstep_config::Writer,
+    sections: Vec<lockstep_config::Table>,
+    pub pauses: Pauses,
     frontend: Arc<Frontend>,
     tables: HashMap<TableId, Table>,
     /// The tables that have buffered rows.
@@ -26,9 +30,11 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(settings: &lockstep_config::Writer, frontend: Frontend) -> Self {
+    pub fn new(config: &Config, frontend: Frontend) -> Self {
         Self {
-            settings: settings.clone(),
+            settings: config.writer.clone(),
+            sections: config.tables.clone(),
+            pauses: Pauses::new(&config.doris.sink),
             frontend: Arc::new(frontend),
             tables: HashMap::new(),
             active: HashSet::new(),
@@ -41,10 +47,11 @@ impl Loader {
     pub fn learn(&mut self, state: TableState) -> Result<bool> {
         let known = self.tables.get_mut(&state.table);
         let moved = known.as_ref().and_then(|table| table.state.topic.as_ref()) != state.topic.as_ref();
-        match known {
-            Some(table) => table.update(state)?,
-            None => drop(self.tables.insert(state.table, Table::new(state)?)),
-        }
+        let table = match known {
+            Some(table) => table.update(state).map(|()| table)?,
+            None => self.tables.entry(state.table).insert_entry(Table::new(state)?).into_mut(),
+        };
+        table.has_dead_letters = Policy::of(&table.state.name, &self.sections).dead_letters;
         Ok(moved)
     }
 
@@ -54,6 +61,17 @@ impl Loader {
 
     pub fn users_of(&self, topic: &str) -> impl Iterator<Item = &TableState> {
         self.tables.values().map(|table| &table.state).filter(move |state| state.topic.as_deref() == Some(topic))
+    }
+
+    pub fn table(&mut self, id: TableId) -> Option<&mut Table> {
+        self.tables.get_mut(&id)
+    }
+
+    /// Whether a snapshot, TRUNCATE or DROP has made a record pointless, whatever it is.
+    pub fn is_below_a_floor(&self, partition: &Partition, offset: i64) -> bool {
+        let floors = self.tables.values().filter_map(|table| table.state.floor_offsets.as_ref());
+        let mut floors = floors.filter(|floor| floor.topic == partition.topic);
+        floors.any(|floor| floor.offsets.get(partition.index as usize).is_some_and(|&end| offset < end))
     }
 
     pub fn has_rows(&self) -> bool {
@@ -70,7 +88,12 @@ impl Loader {
 
     pub fn admission(&self, row: Mark) -> Admission {
         let batch_size = self.settings.batch_size.bytes();
-        let admit = |table: &Table| table.admission(row.version, row.sequence, batch_size, self.is_crowded());
+        let admit = |table: &Table| match table.admission(row.version, row.sequence, batch_size, self.is_crowded()) {
+            Admission::Load | Admission::AwaitRoom if self.pauses.tables.contains(&table.state.name) => {
+                Admission::AwaitResume
+            }
+            admission => admission,
+        };
         self.tables.get(&row.table).map_or(Admission::AwaitVersion, admit)
     }
 

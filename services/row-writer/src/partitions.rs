@@ -21,8 +21,8 @@ pub struct Mark {
 pub enum Hold {
     /// Until its table can take, or discard, this row.
     Row(Mark),
-    /// Until this row is below its floor, or for good if the record is no row of ours.
-    Unreadable { row: Option<Mark>, _parked: Option<Parked> },
+    /// Until the record is below a floor.
+    Unreadable { _parked: Option<Parked> },
 }
 
 #[derive(Debug)]

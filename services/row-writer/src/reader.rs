@@ -58,8 +58,9 @@ impl Reader {
         self.group.pause(partition)
     }
 
-    pub fn release_where(&mut self, is_over: impl Fn(&Hold) -> bool) -> Result<()> {
-        let is_free = |id: &PartitionId| self.partition(*id).hold.as_ref().is_some_and(&is_over);
+    pub fn release_where(&mut self, is_over: impl Fn(&Partition, &Hold) -> bool) -> Result<()> {
+        let is_free =
+            |id: &PartitionId| self.partition(*id).hold.as_ref().is_some_and(|hold| is_over(self.partition(*id), hold));
         let free: Vec<_> = self.held.iter().copied().filter(is_free).collect();
         free.into_iter().try_for_each(|id| self.release(id))
     }

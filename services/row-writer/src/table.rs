@@ -10,6 +10,7 @@ use lockstep_wire::{Row, SchemaVersion, Sequence, TableState};
 use tokio::task::AbortHandle;
 
 use crate::NAME;
+use crate::culprit::Culprit;
 use crate::lines::Lines;
 use crate::partitions::PartitionId;
 
@@ -24,6 +25,9 @@ pub enum Admission {
     Discard,
     AwaitVersion,
     AwaitRoom,
+    AwaitResume,
+    /// Doris refuses the row, and the table goes on without it.
+    LeaveOut,
 }
 
 /// The first offset that a batch has from each partition.
@@ -55,12 +59,28 @@ pub struct Table {
     /// Set from a failed attempt until a load succeeds.
     failing: Option<(Backoff, Instant)>,
     parked: Option<Parked>,
+    /// Halved by a refusal and doubled by a success.
+    most_rows: u64,
+    /// While it is set, no other row is loaded.
+    pub culprit: Option<Culprit>,
+    pub has_dead_letters: bool,
 }
 
 impl Table {
     pub fn new(state: TableState) -> Result<Self> {
         let lines = state.target.clone().map(Lines::new).transpose()?;
-        Ok(Self { state, lines, open: None, loading: None, last_start: None, failing: None, parked: None })
+        Ok(Self {
+            state,
+            lines,
+            open: None,
+            loading: None,
+            last_start: None,
+            failing: None,
+            parked: None,
+            most_rows: u64::MAX,
+            culprit: None,
+            has_dead_letters: false,
+        })
     }
 
     /// A batch has rows of one version, and a floor is also a version's start, so it lies wholly on one side.
@@ -69,7 +89,7 @@ impl Table {
         if passed || state.floor > self.state.floor {
             self.open.take_if(|batch| passed || batch.first < state.floor);
             self.loading.take_if(|loading| loading.attempt.is_none() && (passed || loading.first < state.floor));
-            (self.failing, self.parked) = (None, None);
+            self.unpark();
         }
         self.lines = state.target.clone().map(Lines::new).transpose()?;
         self.state = state;
@@ -84,9 +104,14 @@ impl Table {
         if version > self.state.version {
             return Admission::AwaitVersion;
         }
-        let open = self.open.as_ref().map_or(0, |batch| batch.body.len());
+        match &self.culprit {
+            Some(culprit) if culprit.sequence != sequence => return Admission::AwaitRoom,
+            Some(culprit) if self.has_dead_letters || culprit.is_outdated() => return Admission::LeaveOut,
+            _ => {}
+        }
+        let (open, rows) = self.open.as_ref().map_or((0, 0), |batch| (batch.body.len(), batch.rows));
         let resting = self.failing.as_ref().is_some_and(|(_, until)| self.loading.is_some() || Instant::now() < *until);
-        if resting || open >= batch_size || (crowded && open >= RESERVE) {
+        if resting || rows >= self.most_rows || open >= batch_size || (crowded && open >= RESERVE) {
             Admission::AwaitRoom
         } else {
             Admission::Load
@@ -148,7 +173,8 @@ impl Table {
         let Err(error) = result else {
             WRITER_ROWS.with_label_values(&name).inc_by(loading.load.rows);
             WRITER_LOAD_TIME.with_label_values(ONLY).observe(loading.started.elapsed().as_secs_f64());
-            (self.failing, self.parked) = (None, None);
+            self.most_rows = self.most_rows.saturating_mul(2);
+            self.unpark();
             return Vec::new();
         };
         WRITER_FAILURES.with_label_values(&name).inc();
@@ -156,19 +182,27 @@ impl Table {
         if loading.first < self.state.floor || loading.version < self.state.version {
             return Vec::new();
         }
+        let (load, sequence) = (loading.load.clone(), loading.first);
+        loading.attempt = None;
+        self.loading = Some(loading);
+        if error.is_about_a_row() && load.rows > 1 {
+            (self.most_rows, self.failing) = (load.rows / 2, None);
+            return self.abandon();
+        }
         let (backoff, until) = self.failing.get_or_insert_with(|| (Backoff::default(), Instant::now()));
         *until = Instant::now() + backoff.next_delay();
-        loading.attempt = None;
-        let body = loading.load.body.clone();
-        self.loading = Some(loading);
-        let LoadError::Rejected { cause, .. } = &error else {
+        if let LoadError::Retry(_) = error {
             tracing::warn!(table = %self.state.name, "load will be retried: {error}");
             return Vec::new();
-        };
-        let long_value =
-            self.lines.as_ref().filter(|_| cause.contains("too long")).and_then(|lines| lines.name_long_value(&body));
-        let reason = long_value.map_or_else(|| error.to_string(), |value| format!("Doris refused a load: {value}"));
-        Parked::set(&mut self.parked, NAME, &self.state.name, reason);
+        }
+        let mut reason = error.to_string();
+        if let Some(lines) = self.lines.as_ref().filter(|_| error.is_about_a_row()) {
+            reason = format!("{}: {reason}", lines.describe(&load.body));
+            self.culprit.get_or_insert_with(|| Culprit::new(sequence, reason.clone()));
+        }
+        if !(self.has_dead_letters && self.culprit.is_some()) {
+            Parked::set(&mut self.parked, NAME, &self.state.name, reason);
+        }
         // A parked table keeps its rows in Kafka, not in memory.
         self.abandon()
     }
@@ -183,9 +217,9 @@ impl Table {
         origins
     }
 
-    /// Forgets failures, which the partitions' next owner will find for itself.
+    /// Forgets failures.
     pub fn unpark(&mut self) {
-        (self.failing, self.parked) = (None, None);
+        (self.failing, self.parked, self.culprit) = (None, None, None);
     }
 
     pub fn origins(&self) -> impl Iterator<Item = (PartitionId, i64)> {
@@ -226,6 +260,7 @@ mod tests {
             name: TableName::new("d", "t"),
             version: SchemaVersion(2),
             floor: Sequence(50),
+            floor_offsets: None,
             topic: None,
             target: None,
         };

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use lockstep_config::Config;
 use lockstep_doris::Frontend;
-use lockstep_kafka::{Cluster, Record, Requests};
-use lockstep_telemetry::Parked;
-use lockstep_wire::{Row, SnapshotRequest, TableId, TableState};
+use lockstep_kafka::{Cluster, Record, Sender};
+use lockstep_wire::{Request, Row, TableId, TableState};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 
-use crate::NAME;
 use crate::loader::{Ended, Loader};
 use crate::partitions::{Hold, Mark, PartitionId};
 use crate::reader::Reader;
@@ -31,11 +30,12 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 pub struct Writer<'a> {
     cluster: &'a Cluster,
     // Dropped first, so that no load goes on after we have left the group.
-    loader: Loader,
-    reader: Reader,
+    pub(crate) loader: Loader,
+    pub(crate) reader: Reader,
+    pub(crate) sender: Sender,
     topics_changed: bool,
     /// Whether an offset may have become safe since the last commit.
-    progressed: bool,
+    pub(crate) progressed: bool,
     last_commit: Instant,
 }
 
@@ -43,7 +43,8 @@ impl<'a> Writer<'a> {
     pub fn new(config: &Config, cluster: &'a Cluster, frontend: Frontend) -> Result<Self> {
         Ok(Self {
             cluster,
-            loader: Loader::new(&config.writer, frontend),
+            loader: Loader::new(config, frontend),
+            sender: Sender::new(cluster),
             reader: Reader::join(cluster, &config.doris.sink)?,
             topics_changed: false,
             progressed: false,
@@ -63,6 +64,11 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    /// Takes in a record of the requests topic.
+    pub fn follow_pauses(&mut self, record: &Record) {
+        self.loader.pauses.follow(record);
+    }
+
     pub async fn step(&mut self) -> Result<()> {
         if std::mem::take(&mut self.topics_changed) {
             self.reader.group.subscribe(self.loader.topics())?;
@@ -74,9 +80,11 @@ impl<'a> Writer<'a> {
             self.reader.rewind(dropped)?;
         }
         self.run_loads(Loader::due)?;
-        self.reader.release_where(|hold| match hold {
-            Hold::Row(row) => matches!(self.loader.admission(*row), Admission::Load | Admission::Discard),
-            Hold::Unreadable { row, .. } => row.is_some_and(|row| self.loader.admission(row) == Admission::Discard),
+        self.reader.release_where(|partition, hold| match hold {
+            Hold::Row(row) => {
+                matches!(self.loader.admission(*row), Admission::Load | Admission::Discard | Admission::LeaveOut)
+            }
+            Hold::Unreadable { .. } => self.loader.is_below_a_floor(partition, partition.next),
         })?;
         if self.last_commit.elapsed() >= if self.progressed { BUSY_COMMIT } else { IDLE_COMMIT } {
             self.reader.skip_markers()?;
@@ -109,7 +117,7 @@ impl<'a> Writer<'a> {
                 None => break,
                 Some(Ok(message)) => {
                     if let Some(partition) = self.reader.flowing(message.topic(), message.partition()) {
-                        self.take(partition, message.offset(), message.payload().unwrap_or_default()).await?;
+                        self.take(partition, &message).await?;
                     }
                 }
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
@@ -122,10 +130,11 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    async fn take(&mut self, id: PartitionId, offset: i64, envelope: &[u8]) -> Result<()> {
-        let row = match Row::read(envelope) {
+    async fn take(&mut self, id: PartitionId, message: &BorrowedMessage<'_>) -> Result<()> {
+        let offset = message.offset();
+        let row = match Row::read(message.payload().unwrap_or_default()) {
             Ok(row) => row,
-            Err(error) => return self.hold_unreadable(id, offset, None, &error.into()),
+            Err(error) => return self.take_unreadable(id, message, &error.into()).await,
         };
         let mark = Mark { table: row.table, version: row.version, sequence: row.sequence };
         let mut admission = self.loader.admission(mark);
@@ -142,10 +151,15 @@ impl<'a> Writer<'a> {
             Admission::Discard => self.progressed = true,
             Admission::Load => {
                 if let Err(error) = self.loader.push(&row, id, offset) {
-                    return self.hold_unreadable(id, offset, Some(mark), &error);
+                    return self.take_unreadable(id, message, &error).await;
                 }
             }
-            Admission::AwaitVersion | Admission::AwaitRoom => {
+            Admission::LeaveOut => self.leave_out(row.table, message).await?,
+            Admission::AwaitVersion | Admission::AwaitRoom | Admission::AwaitResume => {
+                let culprit = self.loader.table(row.table).and_then(|table| table.culprit.as_mut());
+                if let Some(culprit) = culprit.filter(|culprit| culprit.sequence == row.sequence) {
+                    culprit.look_ahead(self.cluster, row.table, message)?;
+                }
                 self.loader.hurry(row.table);
                 self.progressed = true;
                 return self.reader.hold(id, offset, Hold::Row(mark));
@@ -167,26 +181,6 @@ impl<'a> Writer<'a> {
                 _ => return Ok(()),
             }
         }
-    }
-
-    fn hold_unreadable(
-        &mut self,
-        id: PartitionId,
-        offset: i64,
-        row: Option<Mark>,
-        error: &anyhow::Error,
-    ) -> Result<()> {
-        let partition = self.reader.partition(id);
-        let user = self.loader.users_of(&partition.topic).max_by_key(|state| state.table);
-        let name = user.map_or_else(|| partition.topic.clone(), |state| state.name.to_string());
-        let reason = format!(
-            "{} partition {} offset {offset}: {error:#}. To skip it, stop the writers and move their group's offset",
-            partition.topic, partition.index
-        );
-        let mut parked = None;
-        Parked::set(&mut parked, NAME, &name, reason);
-        self.progressed = true;
-        self.reader.hold(id, offset, Hold::Unreadable { row, _parked: parked })
     }
 
     fn run_loads(&mut self, choose: fn(&mut Loader) -> Vec<TableId>) -> Result<()> {
@@ -225,7 +219,7 @@ impl<'a> Writer<'a> {
             let topic = self.reader.partition(id).topic.clone();
             tracing::warn!(topic, "rows expired before they were loaded, so a snapshot follows; raise kafka.retention");
             let tables = self.loader.users_of(&topic).map(|state| state.table).collect();
-            Requests::new(self.cluster).send(&SnapshotRequest::RowsLost { topic, tables }).await?;
+            self.sender.request(&Request::RowsLost { topic, tables }).await?;
             self.reader.restart_at(id, start)?;
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Which tables are captured.
 
+use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
@@ -38,6 +39,7 @@ impl TableFilter {
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
+    text: String,
     database: Regex,
     table: Regex,
 }
@@ -48,6 +50,12 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::parse(text, true)
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.text)
     }
 }
 
@@ -78,7 +86,7 @@ impl Pattern {
         }
         ensure!(parts.len() == 2 && parts.iter().all(|part| !part.is_empty()), FORM);
         let whole = |part: &str| RegexBuilder::new(&format!("(?s)^{part}$")).case_insensitive(ignore_case).build();
-        Ok(Self { database: whole(&parts[0])?, table: whole(&parts[1])? })
+        Ok(Self { text: text.into(), database: whole(&parts[0])?, table: whole(&parts[1])? })
     }
 }
 

@@ -3,11 +3,13 @@
 mod explain;
 mod filter;
 mod load;
+mod policy;
 mod secret;
 mod settings;
 mod values;
 
 pub use filter::{Pattern, TableFilter};
+pub use policy::Policy;
 pub use secret::Secret;
 pub use settings::{Compression, Config, Doris, Http, Kafka, Log, LogFormat, Mysql, Removal, Snapshot, Table, Writer};
 pub use values::{Address, List, Name, Size, Zone};

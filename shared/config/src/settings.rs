@@ -204,6 +204,9 @@ pub struct Table {
     /// The statements after which Doris [keeps the data](keeping-data.md): any of `drop_table`, `drop_column`, `drop_partition` and `truncate`.
     #[serde(default)]
     pub keep_on: Vec<Removal>,
+    /// Sends a row that Kafka or Doris cannot hold to the [dead-letter topic](failures.md#bad-rows), and goes on. Otherwise it parks the table.
+    #[serde(default)]
+    pub dead_letters: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

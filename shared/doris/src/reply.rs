@@ -27,8 +27,7 @@ pub(crate) enum Verdict {
     },
 }
 
-const BAD_VALUE: &str = "make the table in Doris take the value, or correct it in MySQL and then take the table out \
-    of the filter and back, so that a snapshot replaces the row in Kafka";
+pub(crate) const BAD_VALUE: &str = "correct the row in MySQL, or make Doris take it";
 const CHANGED_TABLE: &str = "undo what was done to the table in Doris";
 
 /// Failures that the same load would meet again. Any other is retried.

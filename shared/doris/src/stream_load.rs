@@ -10,7 +10,7 @@ use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode, Url};
 
 use crate::Frontend;
-use crate::reply::{Reply, Verdict, without_row_data};
+use crate::reply::{BAD_VALUE, Reply, Verdict, without_row_data};
 
 /// How long Doris lets a load, and so an abandoned label, stay open.
 const LOAD_LIMIT: Duration = Duration::from_secs(600);
@@ -26,6 +26,13 @@ pub enum LoadError {
     /// Doris will not take these rows as things stand.
     #[error("Doris refused a load: {cause:?}; {fix}")]
     Rejected { cause: String, fix: &'static str },
+}
+
+impl LoadError {
+    /// Whether other rows might have been taken.
+    pub fn is_about_a_row(&self) -> bool {
+        matches!(self, Self::Rejected { fix: BAD_VALUE, .. })
+    }
 }
 
 /// Clones share the label, so Doris commits at most one of them.

@@ -13,6 +13,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::types::RDKafkaErrorCode;
 use tokio::net::TcpStream;
 
+use crate::topic_settings::batch_limit;
 use crate::{TIMEOUT, TopicKind};
 
 /// A pipeline's view of the Kafka cluster.
@@ -48,7 +49,9 @@ impl Cluster {
         let replication = config.kafka.replication.map_or(size.min(3) as i32, |replication| replication.get().into());
         let cluster =
             Self { topics: Topics::new(&config.name), config: config.kafka.clone(), client, admin, replication };
-        cluster.ensure_control(&[cluster.topics.ddl(), cluster.topics.requests()], TopicKind::History).await?;
+        let mut histories = vec![cluster.topics.ddl(), cluster.topics.requests()];
+        histories.extend(config.tables.iter().any(|table| table.dead_letters).then(|| cluster.topics.dead_letters()));
+        cluster.ensure_control(&histories, TopicKind::History).await?;
         Ok(cluster)
     }
 
@@ -72,7 +75,10 @@ impl Cluster {
 
     pub(crate) fn producer_config(&self) -> ClientConfig {
         let mut config = self.client.clone();
-        config.set("enable.idempotence", "true").set("message.timeout.ms", "60000");
+        config
+            .set("enable.idempotence", "true")
+            .set("message.timeout.ms", "60000")
+            .set("message.max.bytes", batch_limit(&self.config).to_string());
         config
     }
 

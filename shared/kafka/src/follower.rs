@@ -67,6 +67,15 @@ impl Follower {
         }
     }
 
+    /// The same, where no record can be wrong.
+    pub async fn read_all(&mut self, mut each: impl FnMut(Record)) -> Result<()> {
+        let each = |record| {
+            each(record);
+            Ok(())
+        };
+        self.catch_up(each).await
+    }
+
     /// Safe to cancel.
     pub async fn next(&mut self) -> Result<Record> {
         loop {

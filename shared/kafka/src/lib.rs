@@ -13,7 +13,7 @@ pub use cluster::Cluster;
 pub use follower::{Follower, Record};
 pub use offsets::{Offsets, partition_list, partitions_of};
 pub use producer::{Batch, Transactions};
-pub use requests::Requests;
+pub use requests::{Pauses, Sender};
 pub use topic_settings::TopicKind;
 
 /// The longest wait for one answer from a broker.

@@ -17,7 +17,6 @@ use rdkafka::bindings as native;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use crate::topic_settings::batch_limit;
 use crate::{Cluster, TIMEOUT};
 
 /// Records for one partition, packed into one buffer.
@@ -94,7 +93,6 @@ impl Transactions {
             .set("transaction.timeout.ms", "120000")
             .set("compression.type", codec)
             .set("compression.level", if codec == "zstd" { "1" } else { "-1" })
-            .set("message.max.bytes", batch_limit(&cluster.config).to_string())
             .set("batch.size", "524288")
             .set("linger.ms", "5")
             .set("delivery.report.only.error", "true")

@@ -1,25 +1,68 @@
+//! The requests topic, and the rare records that are sent outside a transaction.
+
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
-use lockstep_wire::SnapshotRequest;
+use lockstep_table::TableName;
+use lockstep_wire::{DeadLetter, Request, Topics};
 use rdkafka::producer::{FutureProducer, FutureRecord};
+use tokio::sync::OnceCell;
 
-use crate::{Cluster, TIMEOUT};
+use crate::{Cluster, Record, TIMEOUT};
 
-/// Asks capture for a snapshot. Requests are rare, so each has its own producer.
-pub struct Requests {
+/// Each send returns once Kafka holds the record.
+pub struct Sender {
     config: rdkafka::ClientConfig,
-    topic: String,
+    topics: Topics,
+    /// Most services never send one.
+    producer: OnceCell<FutureProducer>,
 }
 
-impl Requests {
+impl Sender {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { config: cluster.producer_config(), topic: cluster.topics.requests() }
+        Self { config: cluster.producer_config(), topics: cluster.topics.clone(), producer: OnceCell::new() }
     }
 
-    /// Returns once Kafka holds the request.
-    pub async fn send(&self, request: &SnapshotRequest) -> Result<()> {
-        let producer: FutureProducer = self.config.create()?;
-        let value = lockstep_wire::encode(request);
-        let sent = producer.send(FutureRecord::<(), _>::to(&self.topic).payload(&value), TIMEOUT).await;
-        sent.map(drop).map_err(|(error, _)| error).context("cannot ask capture for a snapshot")
+    pub async fn request(&self, request: &Request) -> Result<()> {
+        self.send(&self.topics.requests(), &lockstep_wire::encode(request)).await
+    }
+
+    pub async fn dead_letter(&self, letter: &DeadLetter) -> Result<()> {
+        self.send(&self.topics.dead_letters(), &lockstep_wire::encode(letter)).await
+    }
+
+    async fn send(&self, topic: &str, value: &[u8]) -> Result<()> {
+        let producer = self.producer.get_or_try_init(async || self.config.create()).await?;
+        let sent = producer.send(FutureRecord::<(), _>::to(topic).payload(value), TIMEOUT).await;
+        sent.map(drop).map_err(|(error, _)| error).with_context(|| format!("cannot write to topic {topic}"))
+    }
+}
+
+impl Record {
+    /// A request that cannot be read is logged and passed over, since anyone can ask again.
+    pub fn request(&self) -> Option<Request> {
+        let request = lockstep_wire::decode(self.value.as_deref().unwrap_or_default());
+        request.inspect_err(|error| tracing::error!("the request at offset {} is ignored: {error}", self.offset)).ok()
+    }
+}
+
+/// The tables that an operator has paused in one sink.
+pub struct Pauses {
+    sink: String,
+    pub tables: HashSet<TableName>,
+}
+
+impl Pauses {
+    pub fn new(sink: &str) -> Self {
+        Self { sink: sink.into(), tables: HashSet::new() }
+    }
+
+    /// Takes in a record of the requests topic, and returns the table that it names.
+    pub fn follow(&mut self, record: &Record) -> Option<TableName> {
+        match record.request()? {
+            Request::Pause { sink, table } if sink == self.sink => self.tables.insert(table.clone()).then_some(table),
+            Request::Resume { sink, table } if sink == self.sink => self.tables.take(&table),
+            _ => None,
+        }
     }
 }

@@ -22,6 +22,15 @@ impl RowCodec {
             write_value(out, field, row.as_ref(index).ok_or(Fault::Truncated)?)
         })
     }
+
+    /// The key of a row that cannot be encoded whole, unless the fault is in the key.
+    pub fn snapshot_key(&self, row: &Row) -> Option<Vec<u8>> {
+        let mut key = Vec::new();
+        let written = self.write_row(&mut Vec::new(), &mut key, |index, field, out| {
+            write_value(out, field, row.as_ref(index).filter(|_| field.in_key()).unwrap_or(&Value::NULL))
+        });
+        written.ok().map(|()| key)
+    }
 }
 
 pub(crate) fn select_item(field: &Field) -> String {

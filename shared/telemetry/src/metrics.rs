@@ -31,6 +31,10 @@ metrics! {
     RESTARTS: IntCounterVec(opts) = lockstep_service_restarts_total [service];
     /// 1 while the table is parked. The log names the cause and the fix.
     TABLE_PARKED: IntGaugeVec(opts) = lockstep_table_parked [table, service];
+    /// 1 while `lockstep pause` holds the table.
+    TABLE_PAUSED: IntGaugeVec(opts) = lockstep_table_paused [table];
+    /// Rows sent to the dead-letter topic.
+    DEAD_LETTERS: IntCounterVec(opts) = lockstep_dead_letters_total [table, service];
     /// Rows published, by Debezium's `op`: r (snapshot), c, u or d.
     CAPTURE_ROWS: IntCounterVec(opts) = lockstep_capture_rows_total [table, op];
     /// Statements that change no captured table.

@@ -2,8 +2,9 @@
 
 use lockstep_table::TableName;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::{SchemaVersion, Sequence, TableId};
+use crate::{Fence, SchemaVersion, Sequence, TableId};
 
 /// What the applier tells the writers about a table, on the state topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub struct TableState {
     pub version: SchemaVersion,
     /// Rows below it are discarded.
     pub floor: Sequence,
+    /// The same place in the topic, for records that have no readable sequence.
+    pub floor_offsets: Option<Fence>,
     /// Where the version's rows are. Absent before the first version and after a drop.
     pub topic: Option<String>,
     pub target: Option<Target>,
@@ -36,12 +39,51 @@ pub struct TargetColumn {
     pub zone: Option<String>,
 }
 
-/// A sink asks capture for a snapshot, on the requests topic.
+/// What a sink or an operator asks for, on the requests topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum SnapshotRequest {
+pub enum Request {
     /// Doris cannot reach the table's shape at `version`. Any snapshot begun after that version answers it.
-    Rebuild { table: TableId, version: SchemaVersion, reason: String },
+    Rebuild {
+        table: TableId,
+        version: SchemaVersion,
+        reason: String,
+    },
     /// Rows left the topic before they were loaded. `tables` are those that the writer knew to use it.
-    RowsLost { topic: String, tables: Vec<TableId> },
+    RowsLost {
+        topic: String,
+        tables: Vec<TableId>,
+    },
+    Resync {
+        table: TableName,
+    },
+    /// Also accepts a source that lacks transactions which are already published.
+    ResyncAll,
+    /// Reads the rows of the table's dead letters before `next_offset` again, or without keys all its rows.
+    Redrive {
+        table: TableName,
+        keys: Option<Vec<String>>,
+        next_offset: i64,
+    },
+    Pause {
+        sink: String,
+        table: TableName,
+    },
+    Resume {
+        sink: String,
+        table: TableName,
+    },
+}
+
+/// A row that was left out, on the dead-letter topic.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeadLetter {
+    pub table: TableName,
+    /// As on the row topic. Absent if it is unknown, or the table has none.
+    pub key: Option<String>,
+    pub reason: String,
+    /// The topic, partition and offset of a record that was published.
+    pub origin: Option<(String, i32, i64)>,
+    /// That record, if it is JSON.
+    pub record: Option<Box<RawValue>>,
 }

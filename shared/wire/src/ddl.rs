@@ -64,6 +64,8 @@ pub enum Cause {
     Unlogged,
     Requested,
     Ddl,
+    /// An operator's word, which accepts that unloaded rows are discarded.
+    Resync,
     /// The binlog could not be followed, so any statement may have been missed.
     Unresolved,
     Added,
@@ -72,7 +74,7 @@ pub enum Cause {
 
 impl Cause {
     pub fn label(self) -> &'static str {
-        ["unlogged", "requested", "ddl", "unresolved", "added", "initial"][self as usize]
+        ["unlogged", "requested", "ddl", "resync", "unresolved", "added", "initial"][self as usize]
     }
 }
 

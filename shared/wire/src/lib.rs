@@ -10,7 +10,7 @@ mod ids;
 mod partition;
 mod topics;
 
-pub use control::{SnapshotRequest, TableState, Target, TargetColumn};
+pub use control::{DeadLetter, Request, TableState, Target, TargetColumn};
 pub use ddl::{Action, Cause, DdlRecord, Fence, TableChange};
 pub use envelope::{Op, Row, RowStamp, Source};
 pub use fields::fields;

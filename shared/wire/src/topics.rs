@@ -37,6 +37,10 @@ impl Topics {
         self.control("requests")
     }
 
+    pub fn dead_letters(&self) -> String {
+        self.control("dead-letters")
+    }
+
     pub fn state(&self, sink: &str) -> String {
         self.control(&format!("state-{sink}"))
     }

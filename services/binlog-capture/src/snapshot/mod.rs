@@ -14,6 +14,7 @@ mod ranges;
 mod read;
 mod reread;
 mod results;
+mod rows;
 mod stale;
 
 use std::collections::{BTreeSet, HashMap};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use lockstep_kafka::Batch;
 use lockstep_rows::RowCodec;
 use lockstep_table::{TableDef, TableName, quote_identifier};
 use lockstep_wire::fields;
@@ -13,6 +12,7 @@ use mysql_async::{Conn, Row};
 use tokio::sync::{mpsc, oneshot};
 
 use super::ranges::{Bound, Range};
+use super::rows::Rows;
 use crate::gtid::GtidSet;
 use crate::position::{FilePosition, Visible};
 use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
@@ -33,9 +33,8 @@ pub struct Reader {
 pub enum Answer {
     /// The key that ends a chunk, unless the whole range is one.
     Bound(Option<Bound>),
-    /// Each row's key and image.
     Chunk {
-        rows: Batch,
+        rows: Rows,
         ordering: String,
     },
     TooHeavy {
@@ -50,27 +49,10 @@ pub enum ScanStep {
         visible: Visible,
         end: FilePosition,
     },
-    Rows(Batch),
+    Rows(Rows),
 }
 
 pub type ScanSteps = mpsc::UnboundedSender<(u64, ScanStep, oneshot::Sender<()>)>;
-
-#[derive(Default)]
-struct Encoder {
-    rows: Batch,
-    key: Vec<u8>,
-    image: Vec<u8>,
-}
-
-impl Encoder {
-    fn push(&mut self, codec: &RowCodec, row: &Row) -> Result<()> {
-        self.key.clear();
-        self.image.clear();
-        codec.snapshot_row(row, &mut self.image, &mut self.key)?;
-        self.rows.push(&self.key, |out| out.extend_from_slice(&self.image));
-        Ok(())
-    }
-}
 
 impl Reader {
     fn key_list(&self, each: impl Fn(String) -> String) -> String {
@@ -112,16 +94,16 @@ impl Reader {
 
     async fn rows(&self, connection: &mut Conn, condition: &str, expected_bytes: usize) -> Result<Answer> {
         self.server.catch_up(connection, self.seen.as_ref()).await?;
-        let mut encoder = Encoder { rows: Batch::with_capacity(expected_bytes), ..Encoder::default() };
+        let mut found = Rows::with_capacity(expected_bytes);
         let mut result = connection.exec_iter(self.select(self.codec.select_list(), condition), ()).await?;
         while let Some(row) = result.next().await? {
-            if encoder.rows.size() > 2 * CHUNK_BYTES {
+            if found.size() > 2 * CHUNK_BYTES {
                 result.drop_result().await?;
-                return Ok(Answer::TooHeavy { rows_that_fit: encoder.rows.records().len() });
+                return Ok(Answer::TooHeavy { rows_that_fit: found.count() });
             }
-            encoder.push(&self.codec, &row)?;
+            found.push(&self.codec, &row)?;
         }
-        Ok(Answer::Chunk { rows: encoder.rows, ordering: String::new() })
+        Ok(Answer::Chunk { rows: found, ordering: String::new() })
     }
 
     /// Reads a table without a key, in one transaction and in pieces of at most `rows`.
@@ -144,16 +126,16 @@ impl Reader {
                 connection.query_drop("COMMIT").await?;
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
-            let mut encoder = Encoder::default();
+            let mut found = Rows::default();
             let mut result = connection.exec_iter(self.select(self.codec.select_list(), "TRUE"), ()).await?;
             while let Some(row) = result.next().await? {
-                encoder.push(&self.codec, &row)?;
-                if encoder.rows.size() >= CHUNK_BYTES || encoder.rows.records().len() >= rows {
-                    tell(ScanStep::Rows(std::mem::take(&mut encoder.rows))).await?;
+                found.push(&self.codec, &row)?;
+                if found.size() >= CHUNK_BYTES || found.count() >= rows {
+                    tell(ScanStep::Rows(std::mem::take(&mut found))).await?;
                 }
             }
             connection.query_drop("COMMIT").await?;
-            anyhow::Ok(tell(ScanStep::Rows(encoder.rows)).await?)
+            anyhow::Ok(tell(ScanStep::Rows(found)).await?)
         };
         tokio::select! {
             read = read => read?,

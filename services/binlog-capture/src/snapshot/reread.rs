@@ -17,7 +17,7 @@ impl Capture<'_> {
     pub fn mark_stale(&mut self, table: TableId, name: &TableName, key: &[u8]) {
         let is_covered = self.catalog.get(name).is_some_and(|entry| entry.need.is_some());
         if !is_covered && !self.snapshots.stale.add(table, name, key) {
-            self.catalog.want(name, Cause::Unlogged, "too many of its rows were logged only in part");
+            self.catalog.want(name, Cause::Unlogged, "too many of its rows wait to be read by their keys");
         }
     }
 
@@ -45,23 +45,27 @@ impl Capture<'_> {
 
     fn give_up_rereads(&mut self, table: TableId, name: &TableName) {
         self.snapshots.stale.forget(table);
-        self.catalog.want(name, Cause::Unlogged, "a row that was logged only in part could not be read");
+        self.catalog.want(name, Cause::Unlogged, "a changed row could not be read by its key");
     }
 
     pub(super) fn take_reread(&mut self, table: TableId, job: u64, answer: Result<Option<Answer>>) -> Result<()> {
         let Some((name, asked)) = self.snapshots.stale.asked(table, job) else { return Ok(()) };
         match &answer {
             Ok(Some(Answer::Chunk { rows, .. })) if self.streams(table, &name) => {
-                let found: Vec<_> = rows.records().filter(|(key, _)| asked.contains(*key)).collect();
+                let found: Vec<_> = rows.iter().filter(|(key, _)| asked.contains(*key)).collect();
                 // The stream has passed the read, so it has seen the delete of any row that was gone.
-                let is_whole = found.len() == asked.len();
-                // Whatever is wrong, a snapshot heals it or parks the table with the reason.
-                if !is_whole || self.publish_rows(&name, &found)?.is_err() {
+                if found.len() < asked.len() {
                     self.give_up_rereads(table, &name);
-                    return Ok(());
+                } else if let Err(bad_row) = self.publish_rows(&name, &found)? {
+                    self.show_parked(&name, bad_row.to_string());
+                    self.snapshots.stale.interrupt(table, &name, REST);
+                } else {
+                    found.iter().for_each(|(key, _)| self.snapshots.note_key_in_chunks(table, key));
+                    self.snapshots.stale.finish(table);
+                    if !self.snapshots.is_open(table) && !self.catalog.needy.contains(&name) {
+                        self.parked.remove(&name);
+                    }
                 }
-                found.iter().for_each(|(key, _)| self.snapshots.note_key_in_chunks(table, key));
-                self.snapshots.stale.finish(table);
             }
             Ok(Some(Answer::TooHeavy { rows_that_fit })) => {
                 self.snapshots.stale.shrink(table, *rows_that_fit);

@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use lockstep_rows::RowError;
 use lockstep_table::TableName;
-use lockstep_telemetry::metrics::CAPTURE_ROWS;
-use lockstep_wire::{Action, Op, RowStamp, TableId};
+use lockstep_wire::{Action, TableId};
 
 use super::read::{Answer, ScanStep};
+use super::rows::BadRow;
 use super::{Ended, Subject};
 use crate::capture::Capture;
-use crate::catalog::{Cause, Entry, Published};
-use crate::outbox::TooLarge;
+use crate::catalog::{Cause, Entry};
 use crate::server::error_code;
 
 pub(super) const REST: Duration = Duration::from_secs(5);
@@ -89,14 +88,14 @@ impl Capture<'_> {
             Ok(Some(Answer::TooHeavy { rows_that_fit })) => open.shrink(job, rows_that_fit),
             Ok(Some(Answer::Chunk { rows, ordering })) => {
                 if open.accepts_ordering(ordering) {
-                    let current: Vec<_> = rows.records().filter(|(key, _)| !open.has_changed(key)).collect();
+                    let current: Vec<_> = rows.iter().filter(|(key, _)| !open.has_changed(key)).collect();
                     match self.publish_paced(&name, &current)? {
-                        Ok(()) => self.snapshots.opened(table).finish(job, rows.records().len(), rows.size()),
+                        Ok(()) => self.snapshots.opened(table).finish(job, rows.count(), rows.size()),
                         Err(error) => self.fail_chunk(table, &name, &error.into()),
                     }
                 }
                 self.snapshots.unsaved.insert(table);
-                self.snapshots.pace.count_rows(rows.records().len() as isize - rows_counted as isize);
+                self.snapshots.pace.count_rows(rows.count() as isize - rows_counted as isize);
             }
             Ok(None) => {}
             Err(error) => self.fail_chunk(table, &name, &error),
@@ -142,8 +141,8 @@ impl Capture<'_> {
                 return Ok(());
             }
             ScanStep::Rows(rows) => {
-                snapshots.pace.count_rows(rows.records().len() as isize);
-                if let Err(error) = self.publish_paced(name, &rows.records().collect::<Vec<_>>())? {
+                snapshots.pace.count_rows(rows.count() as isize);
+                if let Err(error) = self.publish_paced(name, &rows.iter().collect::<Vec<_>>())? {
                     self.snapshots.note_statement(name);
                     self.fail_scan(name, &error.into());
                 }
@@ -171,37 +170,9 @@ impl Capture<'_> {
             None => self.show_parked(name, error.to_string()),
         }
     }
-
-    /// Publishes a snapshot's rows, and counts them towards the sinks' backlog.
-    fn publish_paced(&mut self, name: &TableName, rows: &[(&[u8], &[u8])]) -> Result<Result<(), TooLarge>> {
-        let bytes_before = self.outbox.uncommitted_bytes;
-        let published = self.publish_rows(name, rows)?;
-        if let Some(Published { topic, .. }) = self.catalog.get(name).and_then(Entry::streaming) {
-            let bytes = self.outbox.uncommitted_bytes - bytes_before;
-            self.snapshots.pace.note_published(topic, self.outbox.partitions(topic), rows.len(), bytes);
-        }
-        Ok(published)
-    }
-
-    /// Publishes all the keys and images, or none.
-    pub(super) fn publish_rows(&mut self, name: &TableName, rows: &[(&[u8], &[u8])]) -> Result<Result<(), TooLarge>> {
-        let Some(published) = self.catalog.get(name).and_then(Entry::streaming) else { return Ok(Ok(())) };
-        let (mut stamp, now) = (RowStamp::default(), lockstep_wire::unix_millis());
-        self.outbox.clock.observe(now);
-        stamp.set(&self.source(None), name, published.id, published.version, now);
-        if let Err(error) = rows.iter().try_for_each(|(key, image)| self.outbox.check_size(&stamp, key, image.len())) {
-            return Ok(Err(error));
-        }
-        let topic = self.outbox.topic(&published.topic);
-        for (key, image) in rows {
-            self.outbox.row(topic, &stamp, Op::Read, key, [&[], image], 0)?;
-        }
-        CAPTURE_ROWS.with_label_values(&[name.to_string().as_str(), Op::Read.code()]).inc_by(rows.len() as u64);
-        Ok(Ok(()))
-    }
 }
 
 /// Whether the same read may well succeed later.
 pub(super) fn is_passing(error: &anyhow::Error) -> bool {
-    error_code(error).map_or(!error.is::<RowError>() && !error.is::<TooLarge>(), |code| CROWDED.contains(&code))
+    error_code(error).map_or(!error.is::<RowError>() && !error.is::<BadRow>(), |code| CROWDED.contains(&code))
 }

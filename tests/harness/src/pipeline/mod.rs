@@ -61,6 +61,27 @@ impl Pipeline {
         self.services.iter_mut().find(|service| service.acts_as(role)).expect("no process has this role")
     }
 
+    /// Runs a command of `lockstep` on this pipeline. Gives what it printed, or fails with its message.
+    pub async fn command(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = tokio::process::Command::new(crate::paths::product()?);
+        command.arg("--config").arg(&self.config_file).args(arguments).envs(self.env.clone()).kill_on_drop(true);
+        let output = command.output().await?;
+        ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Waits until the tables that show as parked are these.
+    pub async fn wait_for_parked(&mut self, tables: &[&str]) -> Result<()> {
+        self.parked_timeout = self.timeout;
+        self.wait_until(async |pipeline| {
+            let parked = pipeline.parked().await;
+            let is_parked = |table| parked.iter().any(|labels| labels.contains(&format!("table=\"{table}\"")));
+            ensure!(parked.len() == tables.len() && tables.iter().all(is_parked), "{parked:?} are parked");
+            Ok(())
+        })
+        .await
+    }
+
     fn started(&self) -> impl Iterator<Item = &Service> {
         self.services.iter().filter(|service| service.process.is_started())
     }

@@ -50,8 +50,7 @@ async fn a_long_value_and_a_foreign_table_park_only_their_own_tables() -> Result
     assert_eq!(pipeline.parked().await.len(), 2);
     assert_eq!(doris.one::<u32>("SELECT COUNT(*) FROM shop.theirs WHERE k > 0").await?, 0);
     let log = pipeline.service(Role::Run).log();
-    for words in ["\"body\" of the row with key (42)", "raise string_type_length_soft_limit_bytes", "rename or drop it"]
-    {
+    for words in ["\"body\" of the row with key (42)", "string_type_length_soft_limit_bytes", "rename or drop it"] {
         assert!(log.contains(words), "{words:?} is not in:\n{log}");
     }
     assert!(!log.contains("private"), "the log has a row's value");

@@ -4,6 +4,8 @@
 //! A failed test leaves its logs under `.stack/runs`.
 
 mod alter_under_load;
+mod bad_rows;
+mod commands;
 mod comparison;
 mod demo;
 mod fuzz;

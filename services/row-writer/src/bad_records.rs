@@ -1,0 +1,76 @@
+//! Records that cannot be loaded: each parks its table, or becomes a dead letter.
+
+use anyhow::Result;
+use lockstep_table::TableName;
+use lockstep_telemetry::Parked;
+use lockstep_telemetry::metrics::DEAD_LETTERS;
+use lockstep_wire::{DeadLetter, FormatError, TableId};
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+
+use crate::NAME;
+use crate::partitions::{Hold, PartitionId};
+use crate::writer::Writer;
+
+impl Writer<'_> {
+    /// Goes on without the table's culprit.
+    pub async fn leave_out(&mut self, id: TableId, message: &BorrowedMessage<'_>) -> Result<()> {
+        self.progressed = true;
+        let Some(table) = self.loader.table(id) else { return Ok(()) };
+        let reason = table.culprit.take().filter(|_| table.has_dead_letters).map(|culprit| culprit.reason);
+        table.unpark();
+        let is_keyed = table.state.target.iter().flat_map(|target| &target.columns).any(|column| column.key);
+        let key = message.key().filter(|_| is_keyed).map(|key| String::from_utf8_lossy(key).into());
+        let name = table.state.name.clone();
+        match reason {
+            Some(reason) => self.send_dead_letter(name, key, reason, message).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn take_unreadable(
+        &mut self,
+        id: PartitionId,
+        message: &BorrowedMessage<'_>,
+        error: &anyhow::Error,
+    ) -> Result<()> {
+        self.progressed = true;
+        let (topic, offset) = (message.topic(), message.offset());
+        if !self.loader.is_below_a_floor(self.reader.partition(id), offset) {
+            let reason = format!("{topic} partition {} offset {offset}: {error:#}", message.partition());
+            let user = self.loader.users_of(topic).map(|state| state.table).max().and_then(|id| self.loader.table(id));
+            // A newer release can load it.
+            let is_newer = matches!(error.downcast_ref(), Some(FormatError::Newer(_)));
+            match user.map(|table| (table.state.name.clone(), table.has_dead_letters && !is_newer)) {
+                Some((name, true)) => self.send_dead_letter(name, None, reason, message).await?,
+                Some((name, false)) => {
+                    let mut parked = None;
+                    Parked::set(
+                        &mut parked,
+                        NAME,
+                        &name,
+                        format!("{reason}. To go on, run `lockstep resync` on the table"),
+                    );
+                    return self.reader.hold(id, offset, Hold::Unreadable { _parked: parked });
+                }
+                None => tracing::warn!("no table is behind this record: {reason}"),
+            }
+        }
+        self.reader.advance(id, offset + 1);
+        Ok(())
+    }
+
+    async fn send_dead_letter(
+        &self,
+        table: TableName,
+        key: Option<String>,
+        reason: String,
+        message: &BorrowedMessage<'_>,
+    ) -> Result<()> {
+        tracing::warn!(%table, "dead letter: {reason}");
+        let counter = DEAD_LETTERS.with_label_values(&[table.to_string().as_str(), NAME]);
+        let origin = Some((message.topic().into(), message.partition(), message.offset()));
+        let record = message.payload().and_then(|record| serde_json::from_slice(record).ok());
+        self.sender.dead_letter(&DeadLetter { table, key, reason, origin, record }).await.inspect(|()| counter.inc())
+    }
+}
