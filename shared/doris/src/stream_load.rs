@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use lockstep_config::Address;
 use lockstep_table::{TableName, quote_identifier};
-use reqwest::header::HeaderValue;
+use reqwest::header::{CONTENT_LENGTH, HeaderValue};
 use reqwest::{Method, StatusCode, Url};
 
 use crate::Frontend;
@@ -100,6 +100,8 @@ impl Load {
     async fn put(&self, frontend: &Frontend, backend: &Address) -> Result<Reply> {
         let request = frontend
             .request(Method::PUT, backend, &["api", &self.table.database, &self.table.table, "_stream_load"])?
+            // The client would leave it out for an empty body, and Doris demands it.
+            .header(CONTENT_LENGTH, self.body.len())
             .header("label", &self.label)
             .header("format", "json")
             .header("read_json_by_line", "true")

@@ -1,9 +1,12 @@
 //! The writer against a Doris that refuses, stalls and loses replies.
 
 use std::fs;
+use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use lockstep_harness::{Pipeline, Role, RunDir, Stack};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 const FAILURES: &str = "lockstep_writer_load_failures_total";
 const PARKED: &str = "lockstep_table_parked";
@@ -26,10 +29,28 @@ async fn start(label: &str, overlay: &str) -> Result<(Stack, Pipeline)> {
     Ok((stack, pipeline))
 }
 
-/// More than the sockets between the writer and Doris can buffer.
-fn large_insert(first: u32) -> String {
-    let rows: Vec<_> = (first..first + 12).map(|id| format!("({id}, REPEAT('x', 1000000))")).collect();
-    format!("INSERT INTO shop.t VALUES {}", rows.join(", "))
+/// Passes requests on to the backend, and hangs up in place of its reply to any that has a body.
+async fn swallow_replies(listener: TcpListener, backend: SocketAddr) -> Result<()> {
+    loop {
+        let (mut writer, _) = listener.accept().await?;
+        tokio::spawn(async move {
+            let mut backend = TcpStream::connect(backend).await?;
+            let (mut request, mut reply) = (Vec::with_capacity(4096), Vec::with_capacity(4096));
+            while reply.is_empty() {
+                let sent = request.len();
+                tokio::select! {
+                    read = writer.read_buf(&mut request) => ensure!(read? > 0),
+                    read = backend.read_buf(&mut reply) => ensure!(read? > 0),
+                }
+                backend.write_all(&request[sent..]).await?;
+            }
+            if request.ends_with(b"\r\n\r\n") {
+                writer.write_all(&reply).await?;
+                tokio::io::copy(&mut backend, &mut writer).await?;
+            }
+            Ok(())
+        });
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -70,22 +91,21 @@ async fn a_long_value_and_a_foreign_table_park_only_their_own_tables() -> Result
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn replies_that_a_large_body_hides_are_recovered() -> Result<()> {
-    let (stack, mut pipeline) = start("early-replies", "").await?;
+async fn a_load_whose_reply_never_arrives_still_ends() -> Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let (stack, mut pipeline) = start("no-replies", &format!("doris.backends = '{}'", listener.local_addr()?)).await?;
     let (mysql, doris) = (&stack.mysql.sql, &stack.doris.sql);
-    control(&stack, "faults/failed_commit_reply?table=t").await?;
-    mysql.execute(&large_insert(100)).await?;
-    pipeline.wait_for_metric(Role::Run, "lockstep_writer_rows_loaded_total", &[], 12).await?;
-    let failures = pipeline.metrics(Role::Run).await?.sum(FAILURES, &[]);
-    assert_eq!(failures, 1, "{}", pipeline.service(Role::Run).log());
+    tokio::spawn(swallow_replies(listener, stack.doris.stand_in.as_ref().expect("it is the stand-in").be_http_addr()));
+    mysql.execute("INSERT INTO shop.t VALUES (1, '')").await?;
+    pipeline.wait_for_metric(Role::Run, "lockstep_writer_rows_loaded_total", &[], 1).await?;
 
     doris.execute("ALTER TABLE shop.t RENAME away").await?;
-    mysql.execute(&large_insert(200)).await?;
+    mysql.execute("INSERT INTO shop.t VALUES (2, '')").await?;
     pipeline.wait_for_metric(Role::Run, PARKED, &[("table", "shop.t")], 1).await?;
     let log = pipeline.service(Role::Run).log();
-    assert!(log.contains("unknown table") && !log.contains("no reply"), "{log}");
+    assert!(log.contains("unknown table"), "{log}");
     doris.execute("ALTER TABLE shop.away RENAME t").await?;
-    pipeline.wait_for_doris("SELECT COUNT(*) FROM shop.t", "24").await?;
+    pipeline.wait_until_equal().await?;
     drop(pipeline);
     stack.finish()
 }
