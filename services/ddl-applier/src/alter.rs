@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lockstep_doris::{quote_default, utc_to_zone};
+use lockstep_doris::{DorisType, quote_default, utc_to_zone};
 use lockstep_table::ColumnId;
 use lockstep_wire::SEQUENCE_COLUMN;
 
@@ -70,7 +70,12 @@ pub fn comments<'a>(
 }
 
 fn default_for(column: &LayoutColumn, fill: &str) -> Result<String, String> {
-    let value = column.zone().map_or_else(|| Some(fill.to_owned()), |zone| utc_to_zone(fill, zone.rules()));
+    let value = match (column.zone(), column.kind) {
+        (Some(zone), _) => utc_to_zone(fill, zone.rules()),
+        // Doris refuses a FLOAT's default unless it is the same number as a DOUBLE.
+        (None, DorisType::Float) => fill.parse::<f32>().ok().map(|number| format!("{:?}", f64::from(number))),
+        (None, _) => Some(fill.to_owned()),
+    };
     let default = value.and_then(|value| quote_default(&value));
     default.ok_or_else(|| format!("Doris has no spelling for the default of column {:?}", column.name))
 }
@@ -130,6 +135,11 @@ mod tests {
     #[test]
     fn a_first_column_goes_after_the_key() {
         assert_eq!(plan("ADD c INT NOT NULL FIRST").unwrap(), ["ADD COLUMN `c` INT NULL DEFAULT '0' AFTER `id`"]);
+    }
+
+    #[test]
+    fn a_float_default_is_spelt_in_full() {
+        assert!(plan("ADD c FLOAT DEFAULT 0.1").unwrap()[0].contains("DEFAULT '0.10000000149011612'"));
     }
 
     #[test]

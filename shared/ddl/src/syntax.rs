@@ -55,8 +55,10 @@ pub struct Edits {
     pub columns: Vec<ColumnEdit>,
     pub dropped_columns: Vec<Target>,
     pub renamed_columns: Vec<(Target, String)>,
-    /// Columns named by ALTER COLUMN.
+    /// Columns whose default ALTER COLUMN changes.
     pub altered_columns: Vec<String>,
+    /// Columns that ALTER COLUMN makes invisible (true) or visible.
+    pub hidden_columns: Vec<(String, bool)>,
     pub keys: Vec<KeySpec>,
     pub dropped_keys: Vec<Target>,
     pub renamed_keys: Vec<(Target, String)>,
@@ -99,6 +101,7 @@ pub struct ColumnSpec {
     /// What NULL or NOT NULL says.
     pub nullable: Option<bool>,
     pub auto_increment: bool,
+    pub invisible: bool,
     pub default: Option<Literal>,
     pub on_update: bool,
     pub generated: Option<String>,

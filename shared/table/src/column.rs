@@ -24,6 +24,7 @@ pub struct Column {
     pub kind: ColumnType,
     pub nullable: bool,
     pub auto_increment: bool,
+    pub invisible: bool,
     /// The expression of a generated column.
     pub generated: Option<String>,
     pub comment: String,

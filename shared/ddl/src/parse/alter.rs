@@ -199,8 +199,13 @@ fn alter_clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
         return Ok(());
     }
     c.eat("COLUMN");
-    edits.altered_columns.push(target(c)?.name);
-    if !c.eat_any(&["DROP DEFAULT", "SET VISIBLE", "SET INVISIBLE"]) {
+    let name = target(c)?.name;
+    if let Some(invisible) = c.choose(&[(&["SET INVISIBLE"], true), (&["SET VISIBLE"], false)]) {
+        edits.hidden_columns.push((name, invisible));
+        return Ok(());
+    }
+    edits.altered_columns.push(name);
+    if !c.eat("DROP DEFAULT") {
         c.expect("SET DEFAULT")?;
         literal::value(c)?;
     }

@@ -11,8 +11,6 @@ use crate::syntax::{ColumnEdit, ColumnSpec, Edits, KeyKind, KeySpec, PartSpec, P
 
 const HARMLESS_FLAGS: &[&str] = &[
     "BINARY",
-    "VISIBLE",
-    "INVISIBLE",
     "VIRTUAL",
     "STORED",
     "PERSISTENT",
@@ -47,6 +45,7 @@ pub fn definition(c: &mut Cursor, edits: &mut Edits, old_name: Option<String>, o
         charset,
         nullable: serial.then_some(false),
         auto_increment: serial,
+        invisible: false,
         default: None,
         on_update: false,
         generated: None,
@@ -79,6 +78,8 @@ pub fn definition(c: &mut Cursor, edits: &mut Edits, old_name: Option<String>, o
 fn value_attribute(c: &mut Cursor, spec: &mut ColumnSpec) -> Result<bool> {
     if let Some(nullable) = c.choose(&[(&["NULL"], true), (&["NOT NULL ENABLE", "NOT NULL"], false)]) {
         spec.nullable = Some(nullable);
+    } else if let Some(invisible) = c.choose(&[(&["INVISIBLE"], true), (&["VISIBLE"], false)]) {
+        spec.invisible = invisible;
     } else if c.eat("DEFAULT") {
         spec.default = Some(literal::value(c)?);
     } else if c.eat("ON UPDATE") {

@@ -2,7 +2,7 @@
 //!
 //! DROP, CHANGE, MODIFY and RENAME name a column as it was before the statement. AFTER names it as it will be.
 
-use lockstep_table::{Column, ColumnId, ColumnType, TableDef};
+use lockstep_table::{Column, ColumnId, ColumnType, IntWidth, TableDef};
 
 use super::data_type;
 use crate::statement::{ParseError, Result, Session};
@@ -76,6 +76,23 @@ pub fn arrange<'a>(old: &'a TableDef, edits: &'a Edits, skipped: &[bool]) -> Res
     }
 }
 
+/// MySQL keeps a generated invisible primary key in front, even of a column that is placed FIRST.
+pub fn keep_generated_key_first(old: &TableDef, slots: &mut [Slot]) {
+    let is_generated_key = |column: &&Column| {
+        let is_primary = |key: &lockstep_table::UniqueKey| key.name == super::keys::PRIMARY;
+        same_name(&column.name, "my_row_id")
+            && column.kind == ColumnType::Int { width: IntWidth::Big, unsigned: true }
+            && column.auto_increment
+            && column.invisible
+            && old.unique_keys.iter().any(is_primary)
+            && old.key() == [*column]
+    };
+    let Some(key) = old.columns.first().filter(is_generated_key) else { return };
+    if let Some(index) = slots.iter().position(|slot| slot.old == Some(key) && slot.spec.is_none()) {
+        slots[..=index].rotate_right(1);
+    }
+}
+
 fn place<'a>(slots: &mut Vec<Slot<'a>>, edit: &'a ColumnEdit) -> Result<()> {
     let named =
         |slots: &[Slot], name: &str| slots.iter().position(|slot| same_name(slot.name, name)).ok_or(NO_SUCH_COLUMN);
@@ -111,6 +128,7 @@ pub fn define(new: &mut TableDef, slots: &[Slot], convert: bool, session: &Sessi
                     nullable: nullable(spec, &kind, session)?,
                     kind,
                     auto_increment: spec.auto_increment,
+                    invisible: spec.invisible,
                     generated: spec.generated.clone(),
                     comment: comment(&spec.comment, MAX_COLUMN_COMMENT),
                 }

@@ -8,7 +8,7 @@ use super::columns::{self, Slot};
 use super::{Context, conversion, fill, foreign_keys, keys};
 use crate::charset;
 use crate::statement::{Change, ParseError, Result, Session};
-use crate::syntax::{CharsetChoice, Edits};
+use crate::syntax::{CharsetChoice, Edits, same_name};
 
 /// Above the limits of every server. They bound the work that a hostile statement can cause.
 const MAX_COLUMNS: usize = 4096;
@@ -94,8 +94,15 @@ fn apply<'a>(
         ..TableDef::default()
     };
     let skipped = columns::skipped(old, edits);
-    let slots = columns::arrange(old, edits, &skipped)?;
+    let mut slots = columns::arrange(old, edits, &skipped)?;
+    if !context.session.mariadb {
+        columns::keep_generated_key_first(old, &mut slots);
+    }
     columns::define(&mut new, &slots, edits.convert.is_some(), context.session)?;
+    for (name, invisible) in &edits.hidden_columns {
+        let column = new.columns.iter_mut().find(|column| same_name(&column.name, name));
+        column.into_iter().for_each(|column| column.invisible = *invisible);
+    }
     let added_keys = keys::added(old, edits, &skipped);
     keys::define(&mut new, old, &slots, edits, &added_keys)?;
     foreign_keys::define(&mut new, old, edits, &added_keys, context)?;
@@ -103,8 +110,12 @@ fn apply<'a>(
 }
 
 fn check_size(edits: &Edits) -> Result<()> {
-    let columns =
-        [edits.columns.len(), edits.dropped_columns.len(), edits.renamed_columns.len(), edits.altered_columns.len()];
+    let columns = [
+        edits.columns.len(),
+        edits.dropped_columns.len(),
+        edits.renamed_columns.len(),
+        edits.altered_columns.len() + edits.hidden_columns.len(),
+    ];
     let keys = [
         edits.keys.len(),
         edits.dropped_keys.len(),

@@ -8,3 +8,4 @@ mod oracle;
 mod random;
 mod rows;
 mod server;
+mod spelling;

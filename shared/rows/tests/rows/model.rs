@@ -27,6 +27,7 @@ pub fn definition(kinds: impl IntoIterator<Item = ColumnType>, key: &[u32]) -> T
         kind,
         nullable: !key.contains(&id),
         auto_increment: false,
+        invisible: false,
         generated: None,
         comment: String::new(),
     };

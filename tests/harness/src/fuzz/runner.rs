@@ -8,17 +8,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Mix, Tally, Workload};
-use crate::{Databases, Doris, Pipeline, Role, Stack};
+use crate::{Databases, Doris, Kafka, MySql, Pipeline, Role, RunDir, Stack};
 
 const RUNS_PER_PIPELINE: usize = 50;
+/// Each has its own MySQL, and mostly waits.
+const PIPELINES_AT_ONCE: usize = 6;
 const STATEMENTS_BEFORE_START: usize = 4;
 const STRETCHES: [(Mix, usize); 5] =
     [(Mix::InPlace, 10), (Mix::Everything, 6), (Mix::Everything, 6), (Mix::InPlace, 10), (Mix::Everything, 6)];
 /// How long the last rows may take to arrive, counted from when another run last became equal.
-const PATIENCE: Duration = Duration::from_secs(30);
-const COMPARE_EVERY: Duration = Duration::from_millis(300);
+const PATIENCE: Duration = Duration::from_secs(60);
+const COMPARE_EVERY: Duration = Duration::from_secs(1);
 const LOG_LINES_SHOWN: usize = 12;
 
 #[derive(Default)]
@@ -31,18 +34,34 @@ pub struct Report {
 
 /// Runs the seeds from `first_seed` on, printing each failure as a scenario and then the totals.
 pub async fn run(first_seed: u32, runs: u32) -> Result<Report> {
-    let (mut stack, mut report) = (Stack::start("fuzz").await?, Report::default());
+    let dir = RunDir::create("fuzz")?;
+    let kafka = Kafka::shared_or_start(&dir).await?;
+    let run_batch = async |seeds: &[u64]| {
+        let stack = Stack {
+            mysql: MySql::start(&dir, &[]).await?,
+            kafka: Kafka::shared(kafka.brokers().to_owned()),
+            doris: Doris::stand_in(&["heavy_job_ms=30", "busy_after_job_ms=10"]).await?,
+            dir: dir.clone(),
+        };
+        let report = Batch::start(&stack, seeds).await?.run().await?;
+        println!("seeds {} to {}: {} failed", seeds[0], seeds[seeds.len() - 1], report.failed_seeds.len());
+        anyhow::Ok(report)
+    };
     let seeds: Vec<_> = (u64::from(first_seed)..).take(runs as usize).collect();
-    for seeds in seeds.chunks(RUNS_PER_PIPELINE) {
-        stack.doris = Doris::stand_in(&["heavy_job_ms=30", "busy_after_job_ms=10"]).await?;
-        Batch::start(&stack, seeds, &mut report).await?.run().await?;
-        println!("seeds {} to {} done", seeds[0], seeds[seeds.len() - 1]);
+    let batches = stream::iter(seeds.chunks(RUNS_PER_PIPELINE)).map(|seeds| run_batch(seeds));
+    let mut report = Report::default();
+    for batch in batches.buffer_unordered(PIPELINES_AT_ONCE).try_collect::<Vec<_>>().await? {
+        report.passed += batch.passed;
+        report.failed_seeds.extend(batch.failed_seeds);
+        report.statements += batch.statements;
+        report.tally.add(&batch.tally);
     }
+    drop(kafka);
     println!("{}\n{} statements accepted", report.tally, report.statements);
     if report.failed_seeds.is_empty() {
-        stack.finish()?;
+        dir.remove()?;
     } else {
-        println!("Failed seeds: {:?}\nScenarios and logs: {}", report.failed_seeds, stack.dir.path().display());
+        println!("Failed seeds: {:?}\nScenarios and logs: {}", report.failed_seeds, dir.path().display());
     }
     println!("{} passed, {} failed", report.passed, report.failed_seeds.len());
     Ok(report)
@@ -58,11 +77,11 @@ struct Batch<'a> {
     stack: &'a Stack,
     pipeline: Pipeline,
     runs: Vec<Run>,
-    report: &'a mut Report,
+    report: Report,
 }
 
 impl<'a> Batch<'a> {
-    async fn start(stack: &'a Stack, seeds: &[u64], report: &'a mut Report) -> Result<Self> {
+    async fn start(stack: &'a Stack, seeds: &[u64]) -> Result<Self> {
         let start = async |&seed: &u64| {
             let mut workload = Workload::start(&stack.mysql.sql, seed).await?;
             workload.run(Mix::Everything, STATEMENTS_BEFORE_START).await?;
@@ -72,10 +91,10 @@ impl<'a> Batch<'a> {
         let runs = try_join_all(seeds.iter().map(start)).await?;
         let mut pipeline = stack.pipeline("fuzz_*").name(&format!("fuzz-{}", seeds[0])).start(&[Role::Run])?;
         pipeline.timeout *= 5;
-        Ok(Self { stack, pipeline, runs, report })
+        Ok(Self { stack, pipeline, runs, report: Report::default() })
     }
 
-    async fn run(mut self) -> Result<()> {
+    async fn run(mut self) -> Result<Report> {
         self.judge(Mix::Everything).await?;
         for (mix, count) in STRETCHES {
             try_join_all(self.runs.iter_mut().map(|run| run.workload.run(mix, count))).await?;
@@ -85,7 +104,8 @@ impl<'a> Batch<'a> {
         // Equality in passing is not enough: what the writer still held must not undo it.
         self.pipeline.terminate().await?;
         self.compare(Duration::ZERO).await;
-        self.retire(|_| true).await
+        self.retire(|_| true).await?;
+        Ok(self.report)
     }
 
     async fn judge(&mut self, mix: Mix) -> Result<()> {
@@ -141,10 +161,12 @@ impl<'a> Batch<'a> {
             self.report.tally.add(&workload.tally);
             self.report.statements += workload.statements;
             match fault {
-                Some(fault) => self.fail(&workload, &fault)?,
+                Some(fault) => {
+                    self.fail(&workload, &fault)?;
+                    workload.finish().await?;
+                }
                 None => self.report.passed += 1,
             }
-            workload.finish().await?;
         }
         Ok(())
     }
