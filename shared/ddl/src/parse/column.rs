@@ -108,7 +108,7 @@ fn value_attribute(c: &mut Cursor, spec: &mut ColumnSpec) -> Result<bool> {
     Ok(true)
 }
 
-/// The text of an expression without its comments, and with names quoted in one way.
+/// The text of an expression without its comments, with names quoted in one way and words in lower case.
 fn expression(inside: Cursor) -> String {
     let mut text = String::new();
     let mut end = None;
@@ -118,6 +118,7 @@ fn expression(inside: Cursor) -> String {
         }
         match &token.kind {
             Kind::Name(name) => text += &lockstep_table::quote_identifier(name),
+            Kind::Word => text += &token.source.to_ascii_lowercase(),
             _ => text += token.source,
         }
     }

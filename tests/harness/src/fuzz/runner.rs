@@ -15,7 +15,7 @@ use crate::{Databases, Doris, Kafka, MySql, Pipeline, Role, RunDir, Stack};
 
 const RUNS_PER_PIPELINE: usize = 50;
 /// Each has its own MySQL, and mostly waits.
-const PIPELINES_AT_ONCE: usize = 6;
+const PIPELINES_AT_ONCE: usize = 3;
 const STATEMENTS_BEFORE_START: usize = 4;
 const STRETCHES: [(Mix, usize); 5] =
     [(Mix::InPlace, 10), (Mix::Everything, 6), (Mix::Everything, 6), (Mix::InPlace, 10), (Mix::Everything, 6)];
@@ -110,6 +110,7 @@ impl<'a> Batch<'a> {
 
     async fn judge(&mut self, mix: Mix) -> Result<()> {
         while let Err(error) = self.pipeline.wait_until_applied().await {
+            println!("{error:#}");
             // Dropping the parked tables lets the other runs go on. With none parked, any run may be to blame.
             let parked = self.pipeline.parked().await.concat();
             for run in self.runs.iter_mut().filter(|run| parked.is_empty() || parked.contains(&run.workload.prefix())) {
