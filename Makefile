@@ -7,7 +7,7 @@ SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
-SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql tether)
+SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
 
 .PHONY: help docs demo up down scenario matrix fuzz measure test lint build install
 
@@ -39,6 +39,7 @@ measure: build ## Measure speed and memory on the snapshot and binlog paths: ROW
 
 test: override PROFILE = dev
 test: lint build ## Run the linters and every test
+	@deploy/stack/install percona-toolkit
 	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast
 
 docs: ## Rewrite the tables of settings and metrics in docs/ from the code

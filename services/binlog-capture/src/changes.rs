@@ -158,14 +158,31 @@ impl Edit<'_> {
         self.effects.insert(to, effect);
     }
 
+    /// A renamed table whose rows were not being published is not whole in Doris. If its new name is in use there,
+    /// the two tables give up what they were published as, so that the name keeps its Doris table.
+    fn part_from_incomplete(&mut self, name: &TableName) {
+        let is_called = |entry: &Entry| entry.published.as_ref().is_some_and(|published| published.name == *name);
+        if self.catalog.get(name).is_none_or(|entry| !entry.suspended || entry.published.is_none() || is_called(entry))
+        {
+            return;
+        }
+        let holders = self.catalog.names_where(|_, entry| is_called(entry));
+        if !holders.is_empty() || self.departed.contains_key(name) {
+            holders.iter().chain([name]).for_each(|name| self.unpublish(name));
+        }
+    }
+
+    fn unpublish(&mut self, name: &TableName) {
+        let leave = |entry: &mut Entry| Entry { published: entry.published.take(), ..entry.clone() };
+        let entry = self.catalog.edit(name, leave);
+        self.depart(entry);
+    }
+
     fn announce(mut self) -> Outcome {
         let (captured, uncaptured): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.effects).into_iter().partition(|(name, _)| self.catalog.filter.captures(name));
-        for (name, _) in uncaptured {
-            let leave = |entry: &mut Entry| Entry { published: entry.published.take(), ..entry.clone() };
-            let entry = self.catalog.edit(&name, leave);
-            self.depart(entry);
-        }
+        uncaptured.iter().for_each(|(name, _)| self.unpublish(name));
+        captured.iter().for_each(|(name, _)| self.part_from_incomplete(name));
         for (name, effect) in captured {
             let Some(mut entry) = self.catalog.remove(&name) else { continue };
             let is_newcomer = entry.published.is_none() && !matches!(effect, Effect::Created | Effect::Truncated);

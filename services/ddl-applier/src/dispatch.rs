@@ -37,6 +37,7 @@ struct History {
     may_keep: bool,
     /// The version of its latest change that may have removed data.
     last_removal: SchemaVersion,
+    in_snapshot: bool,
 }
 
 pub struct Dispatcher {
@@ -75,6 +76,7 @@ impl Dispatcher {
                 fresh_start: watch::Sender::default(),
                 may_keep: false,
                 last_removal: SchemaVersion::default(),
+                in_snapshot: false,
             };
             let history = self.tables.entry(change.table).or_insert_with(new);
             let old_name = std::mem::replace(&mut history.name, change.name.clone());
@@ -82,6 +84,11 @@ impl Dispatcher {
             history.may_keep |= !keep_on.is_empty();
             if change.action.supersedes() && !history.may_keep {
                 history.fresh_start.send_replace(change.version);
+            }
+            match change.action {
+                Action::SnapshotBegin { .. } => history.in_snapshot = true,
+                Action::SnapshotEnd => history.in_snapshot = false,
+                _ => {}
             }
             let is_new = self.sink.store.with(change.table, &change.name, |stored| {
                 let is_resync = matches!(change.action, Action::SnapshotBegin { cause: Cause::Resync, .. });
@@ -100,7 +107,8 @@ impl Dispatcher {
             }
             if is_new {
                 let fresh_start = (!history.may_keep).then(|| history.fresh_start.subscribe());
-                lanes.push((old_name, Lane { sink: self.sink.clone(), change, sequence, fresh_start, keep_on }));
+                let (sink, in_snapshot) = (self.sink.clone(), history.in_snapshot);
+                lanes.push((old_name, Lane { sink, change, sequence, fresh_start, keep_on, in_snapshot }));
             }
         }
         // Renames can hand names to each other, so they run as one job.

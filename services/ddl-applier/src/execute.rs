@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use lockstep_doris::{Sql, SqlError};
+use lockstep_table::TableName;
 
+use crate::additions::{check_drop, check_succession, view_fixes};
 use crate::plan::Obstacle;
 use crate::step::{Operation, Step, any_row};
 
 /// Refusals of an ALTER that a new table gets around.
 const INEXPRESSIBLE: [&str; 3] = ["default value", "can not change", "literal"];
+/// Refusals that a synchronous materialized view causes.
+const FROM_VIEW: [&str; 3] = ["by mv", "materialized", "index"];
 
 impl From<SqlError> for Obstacle {
     fn from(error: SqlError) -> Self {
@@ -24,10 +28,10 @@ pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), O
     if may_have_run && shows(sql, step).await? == Some(true) {
         return Ok(());
     }
-    let statement = step.sql();
+    let statement = checked_statement(sql, step).await?;
     tracing::info!(table = %step.table, "running {statement:?}");
     match sql.query(&statement).await {
-        Err(SqlError::Refused(message)) => return Err(refusal(step, &statement, &message)),
+        Err(SqlError::Refused(message)) => return Err(refusal(sql, step, &statement, &message).await),
         other => other?,
     };
     if let Operation::Sweep { rows } = &step.operation {
@@ -47,17 +51,42 @@ pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), O
     }
 }
 
-fn refusal(step: &Step, statement: &str, message: &str) -> Obstacle {
+/// The step's SQL, unless it would lose something that people added in Doris.
+async fn checked_statement(sql: &Sql, step: &Step) -> Result<String, Obstacle> {
+    match &step.operation {
+        Operation::Drop => check_drop(sql, &step.table).await?,
+        Operation::Replace { live } | Operation::Swap { live, .. } => {
+            let replaced = TableName::new(&step.table.database, live);
+            // An operator may have dropped it to accept the loss.
+            if sql.describe(&replaced).await?.is_none() {
+                return Ok(Operation::Rename { to: live.clone() }.on(&step.table).sql());
+            }
+            check_succession(sql, &replaced, &step.table).await?;
+        }
+        _ => {}
+    }
+    Ok(step.sql())
+}
+
+async fn refusal(sql: &Sql, step: &Step, statement: &str, message: &str) -> Obstacle {
     let alters_a_type = matches!(step.operation, Operation::AddColumn { .. } | Operation::ModifyColumns { .. });
     if alters_a_type && INEXPRESSIBLE.iter().any(|text| message.to_lowercase().contains(text)) {
         return Obstacle::NeedsSnapshot(format!("Doris refused the ALTER: {message:?}"));
     }
-    Obstacle::NeedsOperator(format!(
-        "Doris answered {message:?} to {statement:?}; remove that cause in Doris, and the statement is tried again"
-    ))
+    let answer = format!("Doris answered {message:?} to {statement:?}");
+    // Releases word a view's objection differently, and some do not name the view.
+    let views = view_fixes(sql, &step.table).await.ok().flatten();
+    Obstacle::NeedsOperator(match views.filter(|_| FROM_VIEW.iter().any(|text| message.contains(text))) {
+        Some(fixes) => format!("{answer}. The table must change, {fixes}"),
+        None => format!("{answer}; remove that cause in Doris, and the statement is tried again"),
+    })
 }
 
 async fn shows(sql: &Sql, step: &Step) -> Result<Option<bool>, SqlError> {
+    if let Operation::Swap { live, mark } = &step.operation {
+        let name = TableName::new(&step.table.database, live);
+        return Ok(Some(sql.describe(&name).await?.is_some() && sql.definition(&name).await?.contains(mark)));
+    }
     if step.shows_in(None).is_none() {
         return Ok(None);
     }

@@ -13,6 +13,7 @@ use lockstep_wire::{Action, Request, SchemaVersion, Sequence, TableChange, Table
 use tokio::sync::watch;
 
 use crate::execute::execute;
+use crate::handover::hand_over;
 use crate::plan::Obstacle;
 use crate::store::Stored;
 use crate::{NAME, Sink};
@@ -24,10 +25,14 @@ pub struct Lane {
     /// Absent if the table's data may have to be kept, so that nothing supersedes a change.
     pub fresh_start: Option<watch::Receiver<SchemaVersion>>,
     pub keep_on: Vec<Removal>,
+    /// A snapshot of the table is open at this change.
+    pub in_snapshot: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
+    /// Takes the name that another table of the record has.
+    TakeOver,
     /// Frees the table's name for another table of the record.
     StepAside,
     TakeName,
@@ -40,6 +45,7 @@ pub enum Phase {
 /// Each phase plans from what is stored, so all can be repeated after a crash.
 pub async fn apply(lanes: &[Lane]) -> Result<()> {
     try_join_all(lanes.iter().filter_map(|lane| Some(lane.sink.fences.wait(lane.change.fence.as_ref()?)))).await?;
+    hand_over(lanes).await?;
     let (dropped, staying): (Vec<_>, Vec<_>) = lanes.iter().partition(|lane| lane.change.action == Action::Drop);
     let wanted: Vec<_> = staying.iter().map(|lane| lane.name()).collect();
     let in_the_way = staying.iter().copied().filter(|lane| {
@@ -84,7 +90,7 @@ impl Lane {
     }
 
     /// Tries until the phase is done, or a later drop or snapshot makes it pointless.
-    async fn complete(&self, mut phase: Phase) -> Result<()> {
+    pub async fn complete(&self, mut phase: Phase) -> Result<()> {
         let (mut backoff, mut parked, mut requested) = (Backoff::default(), None, false);
         let (table, version) = (self.change.table, self.change.version);
         loop {
@@ -120,7 +126,7 @@ impl Lane {
             }
             // The step is known not to have run. A snapshot's begin checks what the earlier steps left.
             self.with(|stored| stored.plan = None);
-            if !matches!(phase, Phase::Change | Phase::Stopgap) {
+            if !matches!(phase, Phase::TakeOver | Phase::Change | Phase::Stopgap) {
                 return Ok(());
             }
         }
@@ -146,13 +152,17 @@ impl Lane {
         while let Some(step) = store.with(table, &change.name, |stored| stored.plan.as_ref()?.steps.first().cloned()) {
             store.save(vec![table]).await?;
             execute(&self.sink.sql, &step, std::mem::take(&mut may_have_run)).await?;
+            self.follow_swap(&step).await?;
             store.with(table, &change.name, |stored| stored.plan.as_mut().map(|plan| plan.steps.remove(0)));
         }
         let outcome = store.with(table, &change.name, |stored| {
             let plan = stored.plan.take()?;
             stored.placement = plan.then;
-            let outcome = plan.outcome?;
+            let mut outcome = plan.outcome?;
             let writers = &mut stored.writers;
+            if outcome == "nothing" && writers.name != change.name {
+                outcome = "alter".into();
+            }
             (writers.version, writers.name) = (change.version, change.name.clone());
             writers.topic = Some(change.topic.clone()).filter(|_| change.action != Action::Drop);
             writers.target =

@@ -4,10 +4,12 @@
 //! rows that matter. Each step is recorded before it runs, in a transaction that a replaced applier
 //! cannot commit; after a crash, Doris's live schema tells whether the recorded step happened.
 
+mod additions;
 mod alter;
 mod dispatch;
 mod execute;
 mod fence;
+mod handover;
 mod keep;
 mod lane;
 mod layout;

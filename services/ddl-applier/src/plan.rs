@@ -3,7 +3,7 @@
 use lockstep_config::Removal;
 use lockstep_doris::{LiveColumn, names};
 use lockstep_table::TableName;
-use lockstep_wire::{Action, Sequence, TableChange};
+use lockstep_wire::{Action, Cause, Sequence, TableChange};
 use serde::{Deserialize, Serialize};
 
 use crate::alter::{comments, plan_alter};
@@ -164,6 +164,7 @@ fn begin_snapshot(
     let mut steps: Vec<_> =
         placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
     (placement.sweep_below, placement.is_shadow_stopgap) = (None, false);
+    let joins_later = matches!(change.action, Action::SnapshotBegin { cause: Cause::Added, .. });
     match (&mut placement.live, &surroundings.occupant) {
         (None, Some(_)) => Err(foreign(&wanted.name)),
         // Rows without a key would show twice until the sweep.
@@ -182,8 +183,8 @@ fn begin_snapshot(
             placement.sweep_below = Some(sequence);
             Ok(("refresh", steps))
         }
-        // Nobody can be reading a table that is new, so it fills in the open.
-        (None, None) if change.fence.is_none() => {
+        // Nobody can be reading a new pipeline's table, so it fills in the open.
+        (None, None) if change.fence.is_none() && !joins_later => {
             steps.extend(create(&wanted, source_bytes, surroundings));
             placement.live = Some(wanted);
             Ok(("fill", steps))

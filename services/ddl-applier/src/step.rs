@@ -34,6 +34,11 @@ pub enum Operation {
     Replace {
         live: String,
     },
+    /// The step's table, whose comment is `mark`, exchanges names with another.
+    Swap {
+        live: String,
+        mark: String,
+    },
     /// Deletes the rows that a refresh did not bring again.
     Sweep {
         rows: Range<Sequence>,
@@ -129,10 +134,11 @@ impl Step {
             Operation::Drop => format!("DROP TABLE IF EXISTS {table}"),
             Operation::Truncate => format!("TRUNCATE TABLE {table}"),
             Operation::Rename { to } => alter(format!("RENAME {}", quoted(to))),
-            Operation::Replace { live } => format!(
-                "ALTER TABLE {} REPLACE WITH TABLE {} PROPERTIES ('swap' = 'false')",
+            Operation::Replace { live } | Operation::Swap { live, .. } => format!(
+                "ALTER TABLE {} REPLACE WITH TABLE {} PROPERTIES ('swap' = '{}')",
                 TableName::new(&self.table.database, live).quoted(),
-                quoted(&self.table.table)
+                quoted(&self.table.table),
+                matches!(self.operation, Operation::Swap { .. })
             ),
             Operation::Sweep { rows } => format!("DELETE {}", from_where(&self.table, rows)),
             Operation::Copy { to, columns, rows } => format!(
@@ -165,7 +171,7 @@ impl Step {
     }
 
     /// Whether the table's live columns, or its absence, show the step as done. `None` for a step
-    /// that leaves no such trace; those are safe to repeat.
+    /// that leaves no such trace; those are safe to repeat, but for a swap, which has its mark.
     pub fn shows_in(&self, live: Option<&[LiveColumn]>) -> Option<bool> {
         let find = |name: &str| live.and_then(|live| live.iter().find(|column| column.name == name));
         Some(match &self.operation {
@@ -180,6 +186,7 @@ impl Step {
             Operation::Reorder { names } => live.is_some_and(|live| live.iter().map(|column| &column.name).eq(names)),
             Operation::CreateDatabase
             | Operation::Truncate
+            | Operation::Swap { .. }
             | Operation::Sweep { .. }
             | Operation::Copy { .. }
             | Operation::CommentColumn { .. }

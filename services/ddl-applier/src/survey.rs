@@ -25,6 +25,10 @@ impl Lane {
             holders: Vec::new(),
         };
         Ok(Some(match phase {
+            Phase::TakeOver => {
+                surroundings.backends = self.backends().await?;
+                return self.plan_take_over(&placement, &surroundings).await;
+            }
             Phase::StepAside | Phase::TakeName => {
                 let aside = || names::scratch_table("aside", &self.name().database, change.table, change.version);
                 let to = if phase == Phase::StepAside { aside() } else { self.name() };

@@ -110,6 +110,20 @@ impl Sql {
             && has(self.query(&format!("SHOW TABLES FROM {}", quote_identifier(&table.database))).await?, &table.table))
     }
 
+    /// What `SHOW CREATE TABLE` prints.
+    pub async fn definition(&self, table: &TableName) -> Result<String, SqlError> {
+        let rows = self.query(&format!("SHOW CREATE TABLE {}", table.quoted())).await?;
+        Ok(rows.first().map(|row| text(row, 1)).unwrap_or_default())
+    }
+
+    /// The names of the table's synchronous materialized views and rollups.
+    pub async fn materialized_views(&self, table: &TableName) -> Result<Vec<String>, SqlError> {
+        let rows = self.query(&format!("DESC {} ALL", table.quoted())).await?;
+        // The table itself comes first, and a running ALTER lists its copies.
+        let names = rows.iter().skip(1).map(|row| text(row, "IndexName"));
+        Ok(names.filter(|name| !name.is_empty() && !name.starts_with("__doris_shadow_")).collect())
+    }
+
     /// The table's newest schema-change job.
     pub async fn latest_job(&self, table: &TableName) -> Result<Option<AlterJob>, SqlError> {
         let rows = self.query(&format!("SHOW ALTER TABLE COLUMN FROM {}", quote_identifier(&table.database))).await?;

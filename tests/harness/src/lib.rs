@@ -31,7 +31,7 @@ mod stack;
 mod wait;
 
 pub use compare::{Comparison, Databases};
-pub use paths::{RunDir, stack_dir};
+pub use paths::{RunDir, stack_dir, stack_script};
 pub use pipeline::{Metrics, Pipeline, PipelineBuilder, Role, Service};
 pub use process::Usage;
 pub use sql::Sql;

@@ -14,7 +14,7 @@ pub fn stack_dir() -> PathBuf {
     repository().join(".stack")
 }
 
-pub(crate) fn stack_script(name: &str) -> PathBuf {
+pub fn stack_script(name: &str) -> PathBuf {
     repository().join("deploy/stack").join(name)
 }
 

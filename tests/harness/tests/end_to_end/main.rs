@@ -4,6 +4,7 @@
 //! A failed test leaves its logs under `.stack/runs`.
 
 mod alter_under_load;
+mod analysts;
 mod bad_rows;
 mod commands;
 mod comparison;
@@ -11,8 +12,11 @@ mod demo;
 mod fuzz;
 mod keep;
 mod loads;
+mod online_schema_change;
 mod operation;
+mod outcomes;
 mod partial_images;
+mod reader;
 mod records;
 mod scenarios;
 mod snapshot_limits;

@@ -1,0 +1,129 @@
+//! Guards what people add to a table in Doris: synchronous materialized views, indexes, partitions and properties.
+//!
+//! Doris lets them go with their table and says nothing. Views, grants and asynchronous materialized views need no
+//! guard, because they know a table only by its name.
+
+use lockstep_doris::{Sql, SqlError, quote_comment};
+use lockstep_table::{TableName, quote_identifier as quoted};
+
+use crate::plan::Obstacle;
+
+/// Starts of the properties that Lockstep sets, or that only CREATE TABLE can. They differ after an upgrade of Doris
+/// or a change of settings, and nobody could make them agree.
+const NOT_ADDED: [&str; 11] = [
+    "replication_",
+    "function_column.",
+    "enable_unique_key_",
+    "light_schema_change",
+    "enable_mow_light_delete",
+    "compression",
+    "storage_format",
+    "storage_page_size",
+    "storage_vault",
+    "inverted_index_storage_format",
+    "variant_",
+];
+
+#[derive(Debug, PartialEq)]
+enum Addition {
+    View(String),
+    Index(String),
+    Partitions,
+    Property { name: String, value: String },
+}
+
+/// Parks the table if dropping it would take a materialized view along.
+pub async fn check_drop(sql: &Sql, table: &TableName) -> Result<(), Obstacle> {
+    if sql.describe(table).await?.is_none() {
+        return Ok(());
+    }
+    let fixes = view_fixes(sql, table).await?;
+    fixes.map_or(Ok(()), |fixes| Err(Obstacle::NeedsOperator(format!("Doris table {table} is to be dropped, {fixes}"))))
+}
+
+/// Parks the table if its readers would lose something when `successor` takes its name. The successor has this
+/// cluster's defaults, so what it lacks was added by hand.
+pub async fn check_succession(sql: &Sql, table: &TableName, successor: &TableName) -> Result<(), Obstacle> {
+    let (old, new) = (additions(sql, table).await?, additions(sql, successor).await?);
+    let lost: Vec<_> = old.iter().filter(|it| !new.contains(it)).map(|it| it.fix(table, successor)).collect();
+    if lost.is_empty() {
+        return Ok(());
+    }
+    Err(Obstacle::NeedsOperator(format!(
+        "Doris table {table} is to be replaced by {successor}, but it has {}. It then resumes by itself",
+        lost.join("; and ")
+    )))
+}
+
+/// The end of a sentence that names the table's materialized views and their fix, if it has any.
+pub async fn view_fixes(sql: &Sql, table: &TableName) -> Result<Option<String>, SqlError> {
+    let views = sql.materialized_views(table).await?.into_iter();
+    let fixes: Vec<_> = views.map(|name| Addition::View(name).fix(table, table)).collect();
+    Ok((!fixes.is_empty()).then(|| format!("but it has {}. It then resumes by itself", fixes.join("; and "))))
+}
+
+async fn additions(sql: &Sql, table: &TableName) -> Result<Vec<Addition>, SqlError> {
+    let views = sql.materialized_views(table).await?.into_iter().map(Addition::View);
+    Ok(views.chain(printed_additions(&sql.definition(table).await?)).collect())
+}
+
+fn printed_additions(definition: &str) -> Vec<Addition> {
+    let (body, properties) = definition.rsplit_once("\nPROPERTIES (").unwrap_or((definition, ""));
+    let layout = body.lines().filter_map(|line| match line.strip_prefix("  INDEX ") {
+        Some(index) => Some(Addition::Index(index.split_once(" (")?.0.trim_matches('`').into())),
+        None => line.trim_start_matches("AUTO ").starts_with("PARTITION BY ").then_some(Addition::Partitions),
+    });
+    let properties = properties.lines().filter_map(|line| {
+        let (name, value) = line.trim_end_matches(',').strip_prefix('"')?.strip_suffix('"')?.split_once("\" = \"")?;
+        let may_be_added = !NOT_ADDED.iter().any(|start| name.starts_with(start));
+        may_be_added.then(|| Addition::Property { name: name.into(), value: value.into() })
+    });
+    layout.chain(properties).collect()
+}
+
+impl Addition {
+    fn fix(&self, table: &TableName, successor: &TableName) -> String {
+        let (old, new) = (table.quoted(), successor.quoted());
+        match self {
+            Self::View(name) => {
+                let name = quoted(name);
+                format!(
+                    "the materialized view {name}: note its definition and run DROP MATERIALIZED VIEW {name} ON {old}"
+                )
+            }
+            Self::Index(name) => {
+                let name = quoted(name);
+                format!("the index {name}: create one of that name on {new}, or run DROP INDEX {name} ON {old}")
+            }
+            Self::Partitions => format!("partitions: to go on without them, run DROP TABLE {old}"),
+            Self::Property { name, value } => {
+                let setting = format!("{} = {}", quote_comment(name), quote_comment(value));
+                format!("the property {name}: run ALTER TABLE {new} SET ({setting}), or unset it on {old}")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn additions_are_told_from_what_every_table_has() {
+        let definition = "CREATE TABLE `t` (\n  `id` int NOT NULL,\n  `INDEX ` date NULL,\n  \
+            INDEX by_day (`day`) USING INVERTED COMMENT '',\n  INDEX `by id` (`id`) USING INVERTED\n) ENGINE=OLAP\n\
+            UNIQUE KEY(`id`)\nAUTO PARTITION BY LIST (`id`)\n(PARTITION p1 VALUES IN (\"1\"))\n\
+            DISTRIBUTED BY HASH(`id`) BUCKETS 4\nPROPERTIES (\n\
+            \"replication_allocation\" = \"tag.location.default: 3\",\n\"bloom_filter_columns\" = \"a, b\",\n\
+            \"inverted_index_storage_format\" = \"V1\",\n\"colocate_with\" = \"sales\"\n);";
+        let property = |name: &str, value: &str| Addition::Property { name: name.into(), value: value.into() };
+        let expected = [
+            Addition::Index("by_day".into()),
+            Addition::Index("by id".into()),
+            Addition::Partitions,
+            property("bloom_filter_columns", "a, b"),
+            property("colocate_with", "sales"),
+        ];
+        assert_eq!(printed_additions(definition), expected);
+    }
+}
