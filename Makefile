@@ -9,7 +9,7 @@ CARGO_TARGET_DIR ?= target
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
 SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
 
-.PHONY: help docs demo up down scenario matrix fuzz measure test lint build install
+.PHONY: help docs demo up down scenario matrix sources fuzz measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -30,6 +30,15 @@ matrix: FILE = tests/scenarios tests/matrix
 matrix: build ## Run the scenarios on every supported server, or on some: SERVERS="mysql-5.7 mariadb-10.11"
 	@deploy/stack/install $(SERVERS)
 	@$(HARNESS) matrix $(FILE) --servers $(SERVERS)
+
+sources: override PROFILE = dev
+sources: build ## Test restarts, failover and the DDL tracker on the same SERVERS
+	@deploy/stack/install $(SERVERS)
+	for server in $(SERVERS); do \
+	    case $$server in mariadb-*) own=--include-ignored ;; *) own= ;; esac; \
+	    LOCKSTEP_TEST_SERVER=$$server $(HARNESS) with-stack -- \
+	        cargo test --workspace --test end_to_end --test ddl -- sources:: oracle:: $$own || exit; \
+	done
 
 fuzz: build ## Run random DDL and DML through the pipeline and compare both sides: SEED=1 RUNS=25
 	@$(HARNESS) fuzz --seed $(SEED) --runs $(RUNS)

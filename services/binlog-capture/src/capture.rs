@@ -171,7 +171,8 @@ impl Capture<'_> {
         (self.committed, self.is_urgent) = ((started, Some(self.position.at)), false);
         self.snapshots.pace.start_measuring();
 
-        let pending = self.catalog.unresolved.len() + self.catalog.needy.len() + self.snapshots.open_count();
+        let unresolved = self.catalog.unresolved.iter().filter(|name| self.catalog.filter.captures(name)).count();
+        let pending = unresolved + self.catalog.needy.len() + self.snapshots.open_count();
         for (gauge, value) in [
             (&metrics::CAPTURE_SNAPSHOTS_PENDING, pending as u64),
             (&metrics::CAPTURE_DDL_RECORDS, self.outbox.ddl_records),

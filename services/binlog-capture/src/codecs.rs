@@ -32,8 +32,9 @@ impl Codecs {
         if self.charsets.lacks(definition) {
             self.charsets.load_for(&mut self.server.control().await?, definition).await?;
         }
+        let facts = &self.server.facts;
         let codec = RowCodec::new(definition, &self.charsets)
-            .map(|codec| Arc::new(codec.for_major_version(self.server.facts.major_version)));
+            .map(|codec| Arc::new(codec.for_server(facts.is_mariadb, facts.major_version)));
         Ok(codec.inspect(|codec| drop(self.built.insert(name.clone(), (definition.clone(), codec.clone())))))
     }
 

@@ -1,15 +1,17 @@
-//! The list of databases among a statement's status variables.
+//! What the driver cannot read among a statement's status variables: the list of databases, and MariaDB's clock.
 //!
 //! The driver misreads every name but the first. Where the server left the list out, as it does for a table that a
 //! foreign key refers to, the driver also loses the variables that follow. So the list is cut out before it reads them.
 
 const DATABASES: u8 = 12;
+const MARIADB_MICROSECONDS: u8 = 128;
 /// A count from here on says that the server did not list them.
 const UNLISTED: u8 = 254;
 
 /// The other variables, and the databases of all the tables that the statement used, if they are listed.
 pub fn split(variables: &[u8]) -> (Vec<u8>, Option<Vec<String>>) {
-    let Some((before, [_, count, rest @ ..])) = find_list(variables).map(|start| variables.split_at(start)) else {
+    let Some((before, [_, count, rest @ ..])) = find(variables, DATABASES).map(|start| variables.split_at(start))
+    else {
         return (variables.to_vec(), None);
     };
     let listed = if *count < UNLISTED { usize::from(*count) } else { 0 };
@@ -19,13 +21,18 @@ pub fn split(variables: &[u8]) -> (Vec<u8>, Option<Vec<String>>) {
     ([before, parts.next().unwrap_or_default()].concat(), is_known.then_some(names))
 }
 
-/// Steps over the variables that a server writes before the list.
-fn find_list(variables: &[u8]) -> Option<usize> {
+pub fn mariadb_microseconds(variables: &[u8]) -> Option<u32> {
+    let &[_, low, middle, high] = variables[find(variables, MARIADB_MICROSECONDS)?..].first_chunk()?;
+    Some(u32::from_le_bytes([low, middle, high, 0]))
+}
+
+/// Steps over the variables that a server writes before the wanted one.
+fn find(variables: &[u8], wanted: u8) -> Option<usize> {
     let counted = |at: usize| variables.get(at).map(|&length| 1 + usize::from(length));
     let mut at = 0;
     loop {
         at += 1 + match *variables.get(at)? {
-            DATABASES => return Some(at),
+            key if key == wanted => return Some(at),
             7 | 8 => 2,
             0 | 3 | 10 => 4,
             4 => 6,

@@ -44,6 +44,10 @@ pub(crate) enum Mode {
 }
 
 impl Session {
+    pub(crate) fn is_mysql_5(&self) -> bool {
+        self.major_version == Some(5)
+    }
+
     pub(crate) fn has(&self, mode: Mode) -> bool {
         self.sql_mode >> mode as u32 & 1 == 1
     }

@@ -62,6 +62,8 @@ pub struct Edits {
     pub keys: Vec<KeySpec>,
     pub dropped_keys: Vec<Target>,
     pub renamed_keys: Vec<(Target, String)>,
+    /// The start and the end that PERIOD FOR names.
+    pub period: Option<Vec<String>>,
     pub dropped_foreign_keys: Vec<Target>,
     /// Each is a foreign key, a unique key or a check.
     pub dropped_constraints: Vec<String>,

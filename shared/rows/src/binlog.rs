@@ -85,8 +85,8 @@ impl Cell {
                 0 => out.push(b'0'),
                 since_1900 => write_integer(out, 1900 + since_1900),
             },
-            Self::Float => write_float(out, f32::from_bits(little_endian(data, 4)? as u32), in_key)?,
-            Self::Double => write_float(out, f64::from_bits(little_endian(data, 8)?), in_key)?,
+            Self::Float => write_float(out, f32::from_bits(little_endian(data, 4)? as u32), field.has_one_zero())?,
+            Self::Double => write_float(out, f64::from_bits(little_endian(data, 8)?), field.has_one_zero())?,
             Self::Decimal { precision, scale } => {
                 out.push(b'"');
                 decimal::write_packed(out, data, precision, scale)?;

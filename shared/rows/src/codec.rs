@@ -29,6 +29,7 @@ pub(crate) struct Field {
     /// `,"name":`
     prefix: Vec<u8>,
     key_part: Option<usize>,
+    hides_zero_sign: bool,
 }
 
 impl Field {
@@ -38,6 +39,10 @@ impl Field {
 
     pub(crate) fn ambiguous_labels(&self) -> Vec<usize> {
         if self.in_key() { labels::ambiguous(&self.kind) } else { Vec::new() }
+    }
+
+    pub(crate) fn has_one_zero(&self) -> bool {
+        self.hides_zero_sign || self.in_key()
     }
 
     #[inline]
@@ -60,6 +65,7 @@ impl RowCodec {
                 encoding: Encoding::of_column(&column.kind, charsets).map_err(|fault| fault.in_column(&column.name))?,
                 prefix: [b",\"", escaped(&column.name).as_slice(), b"\":"].concat(),
                 key_part: None,
+                hides_zero_sign: false,
             });
         }
         if fields.is_empty() {
@@ -80,8 +86,9 @@ impl RowCodec {
         Ok(Self { fields, key, hashed_keys: def.hashed_keys, whole_suffix: b".0", select_list, bound_select_list })
     }
 
-    /// Before 8, MySQL prints the JSON double 1.0 as 1.
-    pub fn for_major_version(self, major: u32) -> Self {
+    /// Before 8, MySQL prints the JSON double 1.0 as 1. MariaDB logs a negative zero, but shows it without its sign.
+    pub fn for_server(mut self, is_mariadb: bool, major: u32) -> Self {
+        self.fields.iter_mut().for_each(|field| field.hides_zero_sign = is_mariadb);
         Self { whole_suffix: if major < 8 { b"" } else { self.whole_suffix }, ..self }
     }
 

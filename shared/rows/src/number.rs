@@ -16,8 +16,8 @@ pub(crate) fn fill_digits(digits: &mut [u8], mut value: u32) {
     }
 }
 
-/// The shortest number that reads back as `value`. In a key, -0 is 0, as it is to MySQL's indexes.
-pub(crate) fn write_float<F>(out: &mut Vec<u8>, value: F, in_key: bool) -> Result<(), Fault>
+/// The shortest number that reads back as `value`. With `one_zero`, -0 is 0, as it is to MySQL's indexes.
+pub(crate) fn write_float<F>(out: &mut Vec<u8>, value: F, one_zero: bool) -> Result<(), Fault>
 where
     F: ryu::Float + Into<f64> + Default,
 {
@@ -25,7 +25,7 @@ where
     if !wide.is_finite() {
         return Err(Fault::OutOfRange);
     }
-    let value = if in_key && wide == 0.0 { F::default() } else { value };
+    let value = if one_zero && wide == 0.0 { F::default() } else { value };
     out.extend_from_slice(ryu::Buffer::new().format_finite(value).as_bytes());
     Ok(())
 }

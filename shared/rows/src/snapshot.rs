@@ -57,8 +57,8 @@ fn write_value(out: &mut Vec<u8>, field: &Field, value: &Value) -> Result<(), Fa
         (Type::Bit { .. }, Value::Bytes(bytes)) if bytes.len() <= 8 => {
             write_integer(out, big_endian(&mut bytes.as_slice(), bytes.len())?);
         }
-        (Type::Float { .. }, Value::Float(number)) => write_float(out, *number, in_key)?,
-        (Type::Double { .. }, Value::Double(number)) => write_float(out, *number, in_key)?,
+        (Type::Float { .. }, Value::Float(number)) => write_float(out, *number, field.has_one_zero())?,
+        (Type::Double { .. }, Value::Double(number)) => write_float(out, *number, field.has_one_zero())?,
         (Type::Decimal { scale, .. }, Value::Bytes(text)) => {
             out.push(b'"');
             decimal::write_printed(out, text, *scale)?;

@@ -15,6 +15,8 @@ pub struct TableDef {
     pub charset: Charset,
     pub comment: String,
     pub next_column_id: ColumnId,
+    /// The end and the start of MariaDB's application-time period, which a unique key can name in their place.
+    pub period: Vec<ColumnId>,
     /// MariaDB's unique keys by hash, when the definition was last read. Each adds a hidden column to logged rows.
     pub hashed_keys: usize,
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use mysql_async::binlog::EventType;
-use mysql_async::binlog::events::{BinlogEventHeader, Event, QueryEvent};
+use mysql_async::binlog::events::{BinlogEventHeader, Event};
 use mysql_common::io::ParseBuf;
 use mysql_common::proto::MySerialize;
 
@@ -23,7 +23,6 @@ const COMPLETES_XA: u8 = 128;
 /// Among the extra flags.
 const STARTS_ALTER: u8 = 2;
 const ROLLS_BACK_ALTER: u8 = 8;
-const MICROSECONDS_KEY: u8 = 128;
 
 /// A GTID event, which also stands for BEGIN and XA START.
 #[derive(Debug, PartialEq)]
@@ -101,16 +100,6 @@ fn rows_head_len(data: &[u8], images: usize) -> Option<usize> {
     let mut rest = ParseBuf(data.get(8..)?);
     let columns = usize::from(u16::try_from(rest.checked_eat_lenenc_int()?).ok()?);
     Some(data.len() - rest.len() + images * columns.div_ceil(8))
-}
-
-/// The fraction of the statement's start. It comes right after the variables that the driver can read.
-pub fn microseconds(variables: &[u8]) -> Option<u32> {
-    let readable = |len: usize| QueryEvent::new(&variables[..len], &[][..]).status_vars().iter().count();
-    let all = readable(variables.len());
-    match variables[(0..variables.len()).find(|&len| readable(len) == all)?..] {
-        [MICROSECONDS_KEY, low, middle, high, ..] => Some(u32::from_le_bytes([low, middle, high, 0])),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -5,5 +5,5 @@
 mod event;
 mod gtid;
 
-pub use event::{GTID_EVENT, NOTES, Opening, expand, microseconds};
+pub use event::{GTID_EVENT, NOTES, Opening, expand};
 pub use gtid::{DomainGtid, DomainGtids};

@@ -181,8 +181,13 @@ fn drop_clause(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
         edits.dropped_foreign_keys.push(target(c)?);
     } else if c.eat("CONSTRAINT") {
         edits.dropped_constraints.push(target(c)?.name);
-    } else if c.eat_any(&["CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+    } else if c.eat("CHECK") {
         target(c)?;
+    } else if c.at("PERIOD IF EXISTS FOR") {
+        return Err(ParseError::Missing("the name of the table's period"));
+    } else if c.eat("PERIOD FOR") {
+        target(c)?;
+        edits.period.get_or_insert_default();
     } else {
         c.eat("COLUMN");
         edits.dropped_columns.push(target(c)?);

@@ -8,7 +8,7 @@ use super::literal;
 use crate::charset;
 use crate::cursor::Cursor;
 use crate::statement::{Mode, ParseError, Result};
-use crate::syntax::TypeSpec;
+use crate::syntax::{Literal, TypeSpec};
 
 #[derive(Clone, Copy)]
 enum Family {
@@ -104,11 +104,11 @@ fn with_arguments(c: &mut Cursor, family: Family) -> Result<TypeSpec> {
         Family::Char => return Ok(TypeSpec::Char(length(c)?.unwrap_or(1))),
         Family::VarChar => return c.group()?.number().map(TypeSpec::VarChar),
         Family::Text(size) => {
-            let chars = length(c)?.filter(|&chars| chars > 0 || !c.session.mariadb);
+            let chars = length(c)?.filter(|&chars| chars > 0 || !(c.session.mariadb || c.session.is_mysql_5()));
             return Ok(chars.map_or(TypeSpec::Text(size), TypeSpec::SizedText));
         }
-        Family::Enum => return c.group()?.list(literal::value).map(TypeSpec::Enum),
-        Family::Set => return c.group()?.list(literal::value).map(TypeSpec::Set),
+        Family::Enum => return c.group()?.list(label).map(TypeSpec::Enum),
+        Family::Set => return c.group()?.list(label).map(TypeSpec::Set),
         Family::Int(width) => {
             length::<u32>(c)?;
             ColumnType::Int { width, unsigned: unsigned(c) }
@@ -140,6 +140,20 @@ fn with_arguments(c: &mut Cursor, family: Family) -> Result<TypeSpec> {
         Family::Vector => ColumnType::Vector { dimensions: length(c)?.unwrap_or(DEFAULT_VECTOR_DIMENSIONS) },
     };
     Ok(TypeSpec::Fixed(fixed))
+}
+
+fn label(c: &mut Cursor) -> Result<Literal> {
+    let label = literal::value(c)?;
+    let has_zero = match &label {
+        Literal::Text(text) => text.contains('\0'),
+        Literal::Bytes(bytes) => bytes.contains(&0),
+        _ => false,
+    };
+    if has_zero && c.session.is_mysql_5() {
+        Err(ParseError::Missing("where MySQL 5.7 cuts a label"))
+    } else {
+        Ok(label)
+    }
 }
 
 fn floating(c: &mut Cursor, single: bool) -> Result<ColumnType> {

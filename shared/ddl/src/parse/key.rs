@@ -20,9 +20,13 @@ pub fn constraint(c: &mut Cursor, edits: &mut Edits) -> Result<bool> {
         c.eat_any(&["ENFORCED", "NOT ENFORCED"]);
         return Ok(true);
     }
-    if c.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
+    if c.at("PERIOD IF NOT EXISTS FOR") {
+        return Err(ParseError::Missing("whether the table has a period"));
+    }
+    if c.eat("PERIOD FOR") {
         c.name()?;
-        return c.group().map(|_| true);
+        edits.period = Some(c.group()?.list(Cursor::name)?);
+        return Ok(true);
     }
     let kind = match c.choose(&[(&["PRIMARY KEY"], KeyKind::Primary), (&["FOREIGN KEY"], KeyKind::Implicit)]) {
         Some(kind) => kind,
@@ -68,9 +72,8 @@ pub fn parts(c: &mut Cursor) -> Result<Vec<Option<PartSpec>>> {
         } else {
             Some(PartSpec { column: c.name()?, prefix: data_type::length(c)? })
         };
-        c.eat_any(&["ASC", "DESC"]);
-        // A period is no column, so the key identifies rows no better than an expression does.
-        Ok(part.filter(|_| !c.eat("WITHOUT OVERLAPS")))
+        c.eat_any(&["ASC", "DESC", "WITHOUT OVERLAPS"]);
+        Ok(part)
     })
 }
 
@@ -80,12 +83,14 @@ pub fn reference(c: &mut Cursor, constraint: Option<String>) -> Result<Reference
     let columns = if c.at("(") { c.group()?.list(Cursor::name)? } else { Vec::new() };
     let mut reference =
         Reference { constraint, database, table, columns, acts_on_delete: false, acts_on_update: false };
+    // MySQL 5.7 ignores whatever follows MATCH.
+    let counts = !(options::setting(c, &["MATCH"])? && c.session.is_mysql_5());
     loop {
         if c.eat("ON DELETE") {
-            reference.acts_on_delete = acts(c)?;
+            reference.acts_on_delete = acts(c)? && counts;
         } else if c.eat("ON UPDATE") {
-            reference.acts_on_update = acts(c)?;
-        } else if !options::setting(c, &["MATCH"])? {
+            reference.acts_on_update = acts(c)? && counts;
+        } else {
             return Ok(reference);
         }
     }

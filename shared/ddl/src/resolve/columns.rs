@@ -144,6 +144,17 @@ pub fn define(new: &mut TableDef, slots: &[Slot], convert: bool, session: &Sessi
     Ok(())
 }
 
+/// A period's columns are NOT NULL whether they say so or not.
+pub fn define_period(new: &mut TableDef, old: &TableDef, edits: &Edits) -> Result<()> {
+    let id = |name: &String| find(new, name).map(|column| column.id).ok_or(NO_SUCH_COLUMN);
+    new.period = match &edits.period {
+        Some(names) => names.iter().rev().map(id).collect::<Result<_>>()?,
+        None => old.period.clone(),
+    };
+    new.columns.iter_mut().for_each(|column| column.nullable &= !new.period.contains(&column.id));
+    Ok(())
+}
+
 fn nullable(spec: &ColumnSpec, kind: &ColumnType, session: &Session) -> Result<bool> {
     match (spec.nullable, kind) {
         (Some(nullable), _) => Ok(nullable),

@@ -76,10 +76,15 @@ pub fn define(new: &mut TableDef, old: &TableDef, slots: &[Slot], edits: &Edits,
     }
     keys.retain(|key| !key.parts.is_empty());
     for spec in added {
-        let part = |part: &PartSpec| {
-            columns::find(new, &part.column).map(|column| key_part(column, part.prefix)).ok_or(NO_SUCH_COLUMN)
-        };
-        let parts = spec.parts.iter().map(|spec| spec.as_ref().map(part).transpose()).collect::<Result<_>>()?;
+        let mut parts = Vec::new();
+        for part in &spec.parts {
+            match part.as_ref().map(|part| (columns::find(new, &part.column), part.prefix)) {
+                None => parts.push(None),
+                Some((Some(column), prefix)) => parts.push(Some(key_part(column, prefix))),
+                Some(_) if new.period.is_empty() => return Err(NO_SUCH_COLUMN),
+                Some(_) => parts.extend(new.period.iter().map(|&column| Some(KeyPart { column, prefix: None }))),
+            }
+        }
         let name = if spec.kind == KeyKind::Primary { Some(PRIMARY.into()) } else { spec.name.clone() };
         push_unless_redundant(&mut keys, Key { kind: spec.kind, name, parts });
     }
@@ -178,7 +183,13 @@ fn store(table: &mut TableDef, keys: Vec<Key>) {
             (KeyKind::Primary | KeyKind::Unique, Some(parts)) => {
                 // MySQL ranks a key as it meets it, before a later primary key makes its columns NOT NULL.
                 let nullable = parts.iter().filter_map(|part| table.column(part.column)).any(|column| column.nullable);
-                let rank = (kind != KeyKind::Primary, nullable, parts.iter().any(|part| part.prefix.is_some()));
+                // Only MariaDB takes a whole TEXT or BLOB into a key, which it then hashes.
+                let mut whole =
+                    parts.iter().filter(|part| part.prefix.is_none()).filter_map(|part| table.column(part.column));
+                let is_hashed =
+                    whole.any(|column| matches!(column.kind, ColumnType::Text { .. } | ColumnType::Blob { .. }));
+                let rank =
+                    (kind != KeyKind::Primary, is_hashed, nullable, parts.iter().any(|part| part.prefix.is_some()));
                 ranked.push((rank, UniqueKey { name, parts }));
             }
             _ => table.other_indexes.push(Index { name, parts, implicit: kind == KeyKind::Implicit }),

@@ -103,6 +103,7 @@ fn apply<'a>(
         let column = new.columns.iter_mut().find(|column| same_name(&column.name, name));
         column.into_iter().for_each(|column| column.invisible = *invisible);
     }
+    columns::define_period(&mut new, old, edits)?;
     let added_keys = keys::added(old, edits, &skipped);
     keys::define(&mut new, old, &slots, edits, &added_keys)?;
     foreign_keys::define(&mut new, old, edits, &added_keys, context)?;

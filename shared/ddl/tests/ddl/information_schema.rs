@@ -5,14 +5,20 @@ use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
 
 const COLUMNS: &str = "SELECT CONCAT_WS('|', column_name,
-        REGEXP_REPLACE(CONVERT(column_type USING utf8mb4), '(?<=int)[(][0-9]+[)]| zerofill$', ''),
-        NULLIF(character_set_name, 'binary'), is_nullable, extra LIKE '%auto_increment%',
-        generation_expression <> '', CONVERT(column_comment USING utf8mb4))
+        CASE WHEN data_type LIKE '%int' AND data_type NOT LIKE '%point' OR data_type = 'year'
+            THEN CONCAT(data_type, IF(column_type LIKE '%unsigned%', ' unsigned', ''))
+            WHEN data_type = 'geometrycollection' THEN 'geomcollection'
+            ELSE TRIM(TRAILING ' zerofill' FROM CONVERT(column_type USING utf8mb4)) END,
+        NULLIF(IF(character_set_name = 'utf8', 'utf8mb3', character_set_name), 'binary'), is_nullable, extra LIKE '%auto_increment%',
+        COALESCE(generation_expression, '') <> '', CONVERT(column_comment USING utf8mb4))
     FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
-const TABLE: &str = "SELECT CONCAT_WS('|', SUBSTRING_INDEX(table_collation, '_', 1), table_comment)
+const TABLE: &str =
+    "SELECT CONCAT_WS('|', SUBSTRING_INDEX(REPLACE(table_collation, 'utf8_', 'utf8mb3_'), '_', 1), table_comment)
     FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
+/// MariaDB makes up a prefix for a plain index on a whole TEXT or BLOB.
 const INDEXES: &str = "SELECT CONCAT_WS('|', index_name, MAX(non_unique OR column_name IS NULL),
-        GROUP_CONCAT(CONCAT_WS(':', column_name, IF(index_type = 'SPATIAL', NULL, sub_part)) ORDER BY seq_in_index))
+        GROUP_CONCAT(CONCAT_WS(':', column_name, 
+            IF(index_type = 'SPATIAL' /*M! OR non_unique AND sub_part >= 255 */, NULL, sub_part)) ORDER BY seq_in_index))
     FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? GROUP BY index_name";
 const FOREIGN_KEYS: &str = "SELECT CONCAT_WS('|', constraint_name, referenced_table_schema, k.referenced_table_name,
         GROUP_CONCAT(referenced_column_name ORDER BY ordinal_position),

@@ -40,13 +40,19 @@ fn outcome(changes: &[Change]) -> &'static str {
 
 async fn follow(database: &'static str, script: &str) {
     let mut server = Server::start(database).await;
+    // Most scripts are written for 8.4. Elsewhere a statement may be refused, and those after it then meet other tables.
+    let is_own = database.ends_with("mariadb") || matches!(server.version(), (8, 4, _));
     for (sql, wanted) in statements(&script.replace("$db", database)) {
-        if ["INSERT ", "SET ", "USE "].iter().any(|start| sql.starts_with(start)) {
-            server.prepare(&sql).await;
+        // MariaDB 10.11 loses the table's other foreign keys in this one, which only costs a needless refresh.
+        if server.version().0 >= 10 && sql.contains("ADD FOREIGN KEY") && sql.contains(", RENAME ") {
             continue;
         }
-        match server.run(&sql).await {
+        let is_setup = ["INSERT ", "SET ", "USE "].iter().any(|start| sql.starts_with(start)) && !sql.contains(" FOR ");
+        let ran = if is_setup { server.prepare(&sql).await.map(|()| Vec::new()) } else { server.run(&sql).await };
+        match ran {
             Ok(changes) if outcome(&changes) == wanted => {}
+            Ok(changes) if !is_own => println!("{:?} where 8.4 has {wanted:?}: {sql}", outcome(&changes)),
+            Err(mysql_async::Error::Server(error)) if !is_own => println!("refused: {sql}\n    {error}"),
             Ok(changes) => server.faults.push(format!("{sql}\n    wanted {wanted:?}, got {:?}", outcome(&changes))),
             Err(error) => server.faults.push(format!("{sql}\n    {error}")),
         }
@@ -77,6 +83,12 @@ async fn values_of_added_columns() {
 #[tokio::test]
 async fn conversions() {
     follow("ddl_oracle_conversions", CONVERSIONS).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB, which `make sources` installs"]
+async fn mariadb_grammar() {
+    follow("ddl_oracle_mariadb", include_str!("cases/mariadb.sql")).await;
 }
 
 const NAMES: &[&str] = &["a", "b", "c", "d", "e", "B", "a_2"];
@@ -168,20 +180,23 @@ async fn follow_random(database: &'static str, clauses: &[&str], tables: usize) 
     for _ in 0..tables {
         server.run("DROP TABLE IF EXISTS t").await.unwrap();
         server.run("CREATE TABLE t (a INT, b VARCHAR(4), c DECIMAL(4,1), d CHAR(3))").await.unwrap();
-        server.prepare("INSERT INTO t VALUES (1, '7 ', 1.5, '1')").await;
+        server.prepare("INSERT INTO t VALUES (1, '7 ', 1.5, '1')").await.unwrap();
         for _ in 0..60 {
             let clauses: Vec<_> = (0..=random.below(4)).map(|_| random_clause(&mut random, clauses)).collect();
             let sql = format!("ALTER TABLE t {}", clauses.join(", "));
             if let Ok(changes) = server.run(&sql).await {
                 accepted += 1;
-                let key_passed_on =
-                    matches!(&changes[..], [Change::Unknown { reason, .. }] if reason.contains("passed"));
-                if !key_passed_on && !matches!(changes[..], [Change::Altered { .. }]) {
+                // MySQL refuses the second kind.
+                let is_left_to_server = matches!(&changes[..], [Change::Unknown { reason, .. }]
+                    if reason.contains("passed") || reason.contains("while defaulting to another"));
+                if !is_left_to_server && !matches!(changes[..], [Change::Altered { .. }]) {
                     server.faults.push(format!("{sql}\n    {changes:?}"));
                 }
             }
         }
     }
+    // MySQL 5.7 lacks RENAME COLUMN.
+    let least = if server.version().0 == 5 { 7 } else { 10 };
     server.finish().await;
-    assert!(accepted > 10 * tables, "MySQL accepted only {accepted} statements");
+    assert!(accepted > least * tables, "MySQL accepted only {accepted} statements");
 }

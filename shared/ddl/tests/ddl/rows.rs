@@ -27,7 +27,7 @@ fn expression(column: &Column) -> String {
     let name = quote_identifier(&column.name);
     match column.kind {
         Int { .. } | Decimal { .. } | Bit { .. } | Year => format!("{name} + 0"),
-        Float { .. } | Double { .. } => format!("CAST({name} AS DOUBLE)"),
+        Float { .. } | Double { .. } => format!("{name} + 0e0"),
         Binary { .. } | VarBinary { .. } | Blob { .. } | Geometry { .. } => {
             format!("REPLACE(TO_BASE64({name}), '\n', '')")
         }

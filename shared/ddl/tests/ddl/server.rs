@@ -47,6 +47,10 @@ impl Server {
         server
     }
 
+    pub fn version(&self) -> (u16, u16, u16) {
+        self.reader.server_version()
+    }
+
     pub async fn finish(mut self) {
         self.drop_databases().await;
         assert!(self.faults.is_empty(), "{} faults:\n{}", self.faults.len(), self.faults.join("\n"));
@@ -58,8 +62,8 @@ impl Server {
     }
 
     /// Runs a statement that the binlog would not hold as text.
-    pub async fn prepare(&mut self, sql: &str) {
-        self.writer.query_drop(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+    pub async fn prepare(&mut self, sql: &str) -> Result<(), mysql_async::Error> {
+        self.writer.query_drop(sql).await
     }
 
     /// An error means that MySQL refused the statement.
@@ -71,7 +75,8 @@ impl Server {
             old_rows.insert(name, rows::read(&mut self.reader, name, table).await);
         }
         self.writer.query_drop(sql).await?;
-        let changes = self.catalog.run(sql, &session);
+        let logged = self.as_logged(sql).await;
+        let changes = self.catalog.run(&logged, &session);
 
         let mut faults = Vec::new();
         for name in self.table_names().await.union(&self.catalog.tables.keys().cloned().collect()) {
@@ -92,6 +97,18 @@ impl Server {
         Ok(changes)
     }
 
+    /// The binlog has a space for the `!` of each code comment that the server skipped.
+    async fn as_logged(&mut self, sql: &str) -> String {
+        let mut logged = sql.to_owned();
+        for (at, _) in sql.match_indices("/*!") {
+            let version: String = sql[at + 3..].chars().take_while(char::is_ascii_digit).collect();
+            if self.reader.query_first(format!("SELECT 0 /*!{version} + 1 */")).await.ok() == Some(Some(0)) {
+                logged.replace_range(at + 2..at + 3, " ");
+            }
+        }
+        logged
+    }
+
     async fn session(&mut self) -> Session {
         let sql = "SELECT DATABASE(), @@sql_mode, @@character_set_server, @@time_zone,
             CAST(@@timestamp * 1000000 AS SIGNED), @@explicit_defaults_for_timestamp, SUBSTRING_INDEX(@@version, '.', 1)";
@@ -104,6 +121,7 @@ impl Server {
             time_zone,
             unix_micros,
             explicit_defaults_for_timestamp: explicit,
+            mariadb: self.version().0 >= 10,
             major_version,
             ..Session::default()
         }

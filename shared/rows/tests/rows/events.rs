@@ -63,11 +63,16 @@ fn empty_json_is_null_and_mariadb_json_is_text() {
 
 #[test]
 fn mariadb_storage_that_we_cannot_decode_names_its_fix() {
-    let compressed = bind(&[Type::VarBinary { bytes: 9 }], &columns(&[141], &[10, 0], &[]));
     let fractional = bind(&[Type::Time { fraction: 3 }], &columns(&[11], &[], &[]));
-    for outcome in [compressed, fractional] {
-        assert!(matches!(outcome, Err(Mismatch::Unsupported { fix, .. }) if fix.contains("ALTER TABLE")));
-    }
+    assert!(matches!(fractional, Err(Mismatch::Unsupported { fix, .. }) if fix.contains("ALTER TABLE")));
+}
+
+#[test]
+fn a_compressed_column_is_one_byte_longer_and_hides_no_other() {
+    let kinds = [Type::VarBinary { bytes: 9 }, Type::VarBinary { bytes: 5 }];
+    assert!(bind(&kinds, &columns(&[141, 15], &[10, 0, 5, 0], &[])).is_ok());
+    assert!(bind(&kinds, &columns(&[141, 15], &[9, 0, 5, 0], &[])).is_err());
+    assert!(bind(&kinds, &columns(&[141, 15], &[10, 0, 6, 0], &[])).is_err());
 }
 
 #[test]

@@ -51,7 +51,8 @@ impl Table {
         let mut charsets = Charsets::default();
         charsets.load_for(&mut conn, &def).await.unwrap();
         assert!(!charsets.lacks(&def));
-        let codec = Arc::new(RowCodec::new(&def, &charsets).unwrap());
+        let major = conn.server_version().0.into();
+        let codec = Arc::new(RowCodec::new(&def, &charsets).unwrap().for_server(major >= 10, major));
         let log = conn.query::<Row, _>("SHOW BINARY LOGS").await.unwrap().pop().unwrap();
         Self { conn, def, codec, database, binlog_start: (log.get(0).unwrap(), log.get(1).unwrap()) }
     }

@@ -20,4 +20,5 @@ mod reader;
 mod records;
 mod scenarios;
 mod snapshot_limits;
+mod sources;
 mod start_up;
