@@ -3,7 +3,7 @@
 use lockstep_table::{Column, ColumnType, Index, KeyPart, TableDef, UniqueKey};
 
 use super::columns::{self, NO_SUCH_COLUMN, Slot};
-use crate::statement::{ParseError, Result};
+use crate::statement::{ParseError, Result, Session};
 use crate::syntax::{Edits, KeyKind, KeySpec, PartSpec, Target, same_name};
 
 pub const PRIMARY: &str = "PRIMARY";
@@ -64,7 +64,14 @@ fn tested_name(key: &KeySpec) -> Option<&str> {
     key.name.as_deref().or_else(|| Some(&key.parts.first()?.as_ref()?.column))
 }
 
-pub fn define(new: &mut TableDef, old: &TableDef, slots: &[Slot], edits: &Edits, added: &[&KeySpec]) -> Result<()> {
+pub fn define(
+    new: &mut TableDef,
+    old: &TableDef,
+    slots: &[Slot],
+    edits: &Edits,
+    added: &[&KeySpec],
+    session: &Session,
+) -> Result<()> {
     let mut keys = surviving(old, edits)?;
     for key in &mut keys {
         for part in std::mem::take(&mut key.parts) {
@@ -88,8 +95,17 @@ pub fn define(new: &mut TableDef, old: &TableDef, slots: &[Slot], edits: &Edits,
         let name = if spec.kind == KeyKind::Primary { Some(PRIMARY.into()) } else { spec.name.clone() };
         push_unless_redundant(&mut keys, Key { kind: spec.kind, name, parts });
     }
-    store(new, keys);
+    // MariaDB sorts the keys only when one is added, or when the one that serves as primary loses a column.
+    let keeps_order = session.mariadb && added.is_empty() && keeps_primary(old, &keys);
+    store(new, keys, keeps_order);
     Ok(())
+}
+
+fn keeps_primary(old: &TableDef, keys: &[Key]) -> bool {
+    let is_fit =
+        |part: &KeyPart| part.prefix.is_none() && old.column(part.column).is_some_and(|column| !column.nullable);
+    let primary = old.unique_keys.first().filter(|key| key.name == PRIMARY || key.parts.iter().all(is_fit));
+    primary.is_none_or(|primary| keys.first().is_some_and(|key| key.parts.iter().flatten().eq(&primary.parts)))
 }
 
 /// The old keys that the statement does not drop, under their new names.
@@ -161,7 +177,7 @@ fn push_unless_redundant(keys: &mut Vec<Key>, key: Key) {
     keys.push(key);
 }
 
-fn store(table: &mut TableDef, keys: Vec<Key>) {
+fn store(table: &mut TableDef, keys: Vec<Key>, keeps_order: bool) {
     let mut taken = std::collections::BTreeSet::from([PRIMARY.to_lowercase()]);
     let mut ranked = Vec::new();
     for Key { kind, name, parts } in keys {
@@ -195,7 +211,9 @@ fn store(table: &mut TableDef, keys: Vec<Key>) {
             _ => table.other_indexes.push(Index { name, parts, implicit: kind == KeyKind::Implicit }),
         }
     }
-    ranked.sort_by_key(|&(rank, _)| rank);
+    if !keeps_order {
+        ranked.sort_by_key(|&(rank, _)| rank);
+    }
     table.unique_keys = ranked.into_iter().map(|(_, key)| key).collect();
     table.other_indexes.sort_by(|a, b| a.name.cmp(&b.name));
 }

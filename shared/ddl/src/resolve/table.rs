@@ -105,7 +105,7 @@ fn apply<'a>(
     }
     columns::define_period(&mut new, old, edits)?;
     let added_keys = keys::added(old, edits, &skipped);
-    keys::define(&mut new, old, &slots, edits, &added_keys)?;
+    keys::define(&mut new, old, &slots, edits, &added_keys, context.session)?;
     foreign_keys::define(&mut new, old, edits, &added_keys, context)?;
     Ok((new, slots))
 }

@@ -15,7 +15,7 @@ const COLUMNS: &str = "SELECT CONCAT_WS('|', column_name,
 const TABLE: &str =
     "SELECT CONCAT_WS('|', SUBSTRING_INDEX(REPLACE(table_collation, 'utf8_', 'utf8mb3_'), '_', 1), table_comment)
     FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-/// MariaDB makes up a prefix for a plain index on a whole TEXT or BLOB.
+/// MariaDB makes up a prefix for a plain index on a whole TEXT or BLOB, so long ones are not compared.
 const INDEXES: &str = "SELECT CONCAT_WS('|', index_name, MAX(non_unique OR column_name IS NULL),
         GROUP_CONCAT(CONCAT_WS(':', column_name, 
             IF(index_type = 'SPATIAL' /*M! OR non_unique AND sub_part >= 255 */, NULL, sub_part)) ORDER BY seq_in_index))
@@ -49,7 +49,8 @@ pub fn describe(table: &TableDef) -> Vec<String> {
         rest.push(format!("{}|0|{}", key.name, key.parts.iter().map(part).collect::<Vec<_>>().join(",")));
     }
     for index in &table.other_indexes {
-        let parts: Vec<_> = index.parts.iter().map(|each| each.as_ref().map(part).unwrap_or_default()).collect();
+        let short = |each: KeyPart| part(&KeyPart { prefix: each.prefix.filter(|&prefix| prefix < 255), ..each });
+        let parts: Vec<_> = index.parts.iter().map(|each| each.map(short).unwrap_or_default()).collect();
         rest.push(format!("{}|1|{}", index.name, parts.join(",")));
     }
     for key in &table.foreign_keys {
