@@ -36,19 +36,8 @@ pub struct Report {
 pub async fn run(first_seed: u32, runs: u32) -> Result<Report> {
     let dir = RunDir::create("fuzz")?;
     let kafka = Kafka::shared_or_start(&dir).await?;
-    let run_batch = async |seeds: &[u64]| {
-        let stack = Stack {
-            mysql: MySql::start(&dir, &[]).await?,
-            kafka: Kafka::shared(kafka.brokers().to_owned()),
-            doris: Doris::stand_in(&["heavy_job_ms=30", "busy_after_job_ms=10"]).await?,
-            dir: dir.clone(),
-        };
-        let report = Batch::start(&stack, seeds).await?.run().await?;
-        println!("seeds {} to {}: {} failed", seeds[0], seeds[seeds.len() - 1], report.failed_seeds.len());
-        anyhow::Ok(report)
-    };
     let seeds: Vec<_> = (u64::from(first_seed)..).take(runs as usize).collect();
-    let batches = stream::iter(seeds.chunks(RUNS_PER_PIPELINE)).map(|seeds| run_batch(seeds));
+    let batches = stream::iter(seeds.chunks(RUNS_PER_PIPELINE)).map(|seeds| run_batch(&dir, &kafka, seeds));
     let mut report = Report::default();
     for batch in batches.buffer_unordered(PIPELINES_AT_ONCE).try_collect::<Vec<_>>().await? {
         report.passed += batch.passed;
@@ -64,6 +53,18 @@ pub async fn run(first_seed: u32, runs: u32) -> Result<Report> {
         println!("Failed seeds: {:?}\nScenarios and logs: {}", report.failed_seeds, dir.path().display());
     }
     println!("{} passed, {} failed", report.passed, report.failed_seeds.len());
+    Ok(report)
+}
+
+async fn run_batch(dir: &RunDir, kafka: &Kafka, seeds: &[u64]) -> Result<Report> {
+    let stack = Stack {
+        mysql: MySql::start(dir, &[]).await?,
+        kafka: Kafka::shared(kafka.brokers().to_owned()),
+        doris: Doris::stand_in(&["heavy_job_ms=30", "busy_after_job_ms=10"]).await?,
+        dir: dir.clone(),
+    };
+    let report = Batch::start(&stack, seeds).await?.run().await?;
+    println!("seeds {} to {}: {} failed", seeds[0], seeds[seeds.len() - 1], report.failed_seeds.len());
     Ok(report)
 }
 
@@ -101,6 +102,9 @@ impl<'a> Batch<'a> {
             self.judge(mix).await?;
             self.runs.iter_mut().for_each(|run| run.workload.mark("compare"));
         }
+        if self.runs.is_empty() {
+            return Ok(self.report);
+        }
         // Equality in passing is not enough: what the writer still held must not undo it.
         self.pipeline.terminate().await?;
         self.compare(Duration::ZERO).await;
@@ -109,7 +113,12 @@ impl<'a> Batch<'a> {
     }
 
     async fn judge(&mut self, mix: Mix) -> Result<()> {
-        while let Err(error) = self.pipeline.wait_until_applied().await {
+        loop {
+            // The pipeline may have ended with the last run.
+            if self.runs.is_empty() {
+                return Ok(());
+            }
+            let Err(error) = self.pipeline.wait_until_applied().await else { break };
             println!("{error:#}");
             // Dropping the parked tables lets the other runs go on. With none parked, any run may be to blame.
             let parked = self.pipeline.parked().await.concat();
