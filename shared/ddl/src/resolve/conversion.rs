@@ -6,6 +6,7 @@ use super::data_type::capacity;
 use super::temporal;
 use crate::charset;
 use crate::statement::{Mode, Session};
+use crate::syntax::same_name;
 
 /// Why the values may have changed.
 pub fn doubt(old: &Column, new: &Column, session: &Session) -> Option<&'static str> {
@@ -27,8 +28,9 @@ pub fn doubt(old: &Column, new: &Column, session: &Session) -> Option<&'static s
 /// A generated value can change with the type of a column that it reads, even a wider one.
 pub fn doubt_of_inputs(column: &Column, old: &TableDef, new: &TableDef) -> Option<&'static str> {
     let expression = column.generated.as_ref()?.replace("``", "`").to_lowercase();
-    let changed =
-        |input: &&Column| new.column(input.id).is_none_or(|now| now.kind != input.kind || now.name != input.name);
+    let changed = |input: &&Column| {
+        new.column(input.id).is_none_or(|now| now.kind != input.kind || !same_name(&now.name, &input.name))
+    };
     let mut inputs = old.columns.iter().filter(|input| mentions(&expression, &input.name.to_lowercase()));
     inputs.find(changed).map(|_| "a column that a generated column reads changed")
 }
