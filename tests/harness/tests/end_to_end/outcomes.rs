@@ -49,7 +49,7 @@ fn cases() -> Vec<(&'static str, String)> {
         "ALTER TABLE $t ADD c INT NOT NULL FIRST, ADD c2 VARCHAR(5) NOT NULL AFTER n, ADD c3 JSON NOT NULL",
         "ALTER TABLE $t ADD (c VARCHAR(9) DEFAULT 'it''s', c2 DECIMAL(5,2) DEFAULT 1.5, c3 ENUM('p','q') DEFAULT 'q')",
         "ALTER TABLE $t ADD c DATE DEFAULT '2020-02-29', ADD c2 DOUBLE DEFAULT 0.1, ADD c3 BIT(3) DEFAULT b'101'",
-        "ALTER TABLE $t ADD c FLOAT DEFAULT 1.5, ADD c2 BINARY(2) DEFAULT 'a', ADD c3 BOOL NOT NULL DEFAULT TRUE",
+        "ALTER TABLE $t ADD c FLOAT DEFAULT 0.1, ADD c2 BINARY(2) DEFAULT 'a', ADD c3 BOOL NOT NULL DEFAULT TRUE",
         "ALTER TABLE $t ADD c TIMESTAMP(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3)",
         "SET time_zone = '+08:00'; ALTER TABLE $t ADD c DATETIME DEFAULT CURRENT_TIMESTAMP",
         "ALTER TABLE $t ADD c DATETIME(6) DEFAULT NOW(6)",
@@ -88,12 +88,10 @@ fn cases() -> Vec<(&'static str, String)> {
             "ALTER TABLE $t EXCHANGE PARTITION low WITH TABLE $t_other",
         ),
         &after(CHILD, "DELETE FROM $t_parent WHERE id = 2"),
-        "SET binlog_format = STATEMENT; UPDATE $t SET n = n + 1",
     ];
     let rebuild = [
         "ALTER TABLE $t ADD c CHAR(36) DEFAULT (CONCAT('row ', id))",
         r"ALTER TABLE $t ADD c VARCHAR(9) DEFAULT 'a\\b'",
-        "ALTER TABLE $t ADD c FLOAT DEFAULT 0.1",
         "ALTER TABLE $t ADD g INT AS (n + 1) STORED",
         "ALTER TABLE $t ADD g INT AS (n + 1) VIRTUAL",
         "ALTER TABLE $t ADD c INT NOT NULL AUTO_INCREMENT UNIQUE",
@@ -205,6 +203,14 @@ async fn what_the_binlog_does_not_explain_heals_by_itself() -> Result<()> {
         assert_eq!(history(&metrics, &format!("heal.{table}")), wanted, "{table}");
     }
     assert_eq!(metrics.sum("lockstep_capture_snapshots_total", &[("cause", "unresolved")]), 3);
+
+    // Through a trigger, such a statement could write any table of its database.
+    mysql.execute("USE heal; SET binlog_format = STATEMENT; UPDATE bystander SET n = n + 1").await?;
+    pipeline.wait_until_equal().await?;
+    let metrics = pipeline.metrics(Role::Run).await?;
+    for table in TABLES {
+        assert!(history(&metrics, &format!("heal.{table}")).0.contains(&"refresh"), "{table}");
+    }
     stack.finish()
 }
 
