@@ -38,5 +38,3 @@ INSERT INTO log VALUES (6);
 -- @start
 USE binlog_no_gtid;
 INSERT INTO log VALUES (7);
-SET NAMES latin1;
-CREATE TABLE accents (`café` INT PRIMARY KEY) SELECT 1 AS `café`;

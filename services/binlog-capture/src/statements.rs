@@ -142,6 +142,12 @@ impl Capture<'_> {
             Some(text) if printed == Some(Printed::FromTemporary) && !text.contains(" DEFAULT CHARSET=") => {
                 Some("it copies a temporary table, whose character set is not logged")
             }
+            // MySQL 5.7 logs a table made from a query as it does a typed one, so the encoding is not known.
+            Some(text)
+                if session.major_version == Some(5) && text.as_bytes() != bytes && columns_of(bytes).is_some() =>
+            {
+                Some("its statement may be in UTF-8 or in the client's character set")
+            }
             Some(text) if session.mariadb && overrides_sql_mode(text) => {
                 Some("its statement was parsed under another sql_mode than the logged one")
             }
@@ -204,8 +210,13 @@ enum Printed {
     WithGeneratedKey,
 }
 
+/// Only for a statement in the layout of SHOW CREATE TABLE.
+fn columns_of(statement: &[u8]) -> Option<&str> {
+    Some(str::from_utf8(statement).ok()?.strip_prefix("CREATE ")?.split_once(" (\n  ")?.1)
+}
+
 fn printed_table(event: &Event, statement: &[u8], in_transaction: bool) -> Option<Printed> {
-    let (_, columns) = str::from_utf8(statement).ok()?.strip_prefix("CREATE ")?.split_once(" (\n  ")?;
+    let columns = columns_of(statement)?;
     if in_transaction {
         Some(Printed::FromQuery)
     } else if used_temporary(event) {
