@@ -1,5 +1,8 @@
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::{Cluster, TIMEOUT};
@@ -42,10 +45,10 @@ impl Offsets {
         &self,
         partitions: &[(&str, i32)],
         asked: Offset,
-        call: impl Fn(TopicPartitionList) -> rdkafka::error::KafkaResult<TopicPartitionList>,
+        call: impl Fn(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
     ) -> Result<Vec<i64>> {
         // Nothing else serves this consumer's queue of errors and logs.
-        while self.0.poll(std::time::Duration::ZERO).is_some() {}
+        while self.0.poll(Duration::ZERO).is_some() {}
         let mut distinct = partitions.to_vec();
         distinct.sort_unstable();
         distinct.dedup();
@@ -53,7 +56,7 @@ impl Offsets {
         // librdkafka searches its lists linearly, so long ones cost quadratic time.
         for group in distinct.chunks(256) {
             let list = partition_list(group.iter().map(|&(topic, partition)| (topic, partition, asked)))?;
-            for element in call(list).context("cannot read offsets from Kafka")?.elements() {
+            for element in once_led(|| call(list.clone())).context("cannot read offsets from Kafka")?.elements() {
                 element.error().with_context(|| format!("cannot read the offsets of topic {}", element.topic()))?;
                 let offset = match element.offset() {
                     Offset::Offset(offset) => offset,
@@ -65,5 +68,27 @@ impl Offsets {
         }
         let answer = |&(topic, partition): &(&str, i32)| found.get(&(topic.to_owned(), partition)).copied();
         partitions.iter().map(answer).collect::<Option<_>>().context("Kafka left out a partition's offset")
+    }
+}
+
+/// A topic that was just created, or whose leader has just moved, is unknown to some brokers for a moment.
+fn once_led(call: impl Fn() -> KafkaResult<TopicPartitionList>) -> KafkaResult<TopicPartitionList> {
+    use RDKafkaErrorCode::*;
+    let started = Instant::now();
+    loop {
+        let answer = call();
+        let refusal = |list: &TopicPartitionList| list.elements().iter().find_map(|element| element.error().err());
+        let code = answer
+            .as_ref()
+            .map_or_else(|error| Some(error.clone()), refusal)
+            .and_then(|error| error.rdkafka_error_code());
+        let is_passing = matches!(
+            code,
+            Some(UnknownPartition | UnknownTopicOrPartition | LeaderNotAvailable | NotLeaderForPartition)
+        );
+        if !is_passing || started.elapsed() > TIMEOUT / 3 {
+            return answer;
+        }
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
