@@ -1,5 +1,7 @@
 use anyhow::{Context, Result};
 use doris_stand_in::{Options, StandIn};
+use reqwest::{Client, Method, Response};
+use serde_json::Value;
 
 use crate::Sql;
 
@@ -32,5 +34,24 @@ impl Doris {
             .context("Doris's query address must be host:port, such as doris.example.com:9030")?;
         let sql = Sql::new(host, port, user, password, "SET enable_unicode_name_support = true");
         Ok(Self { sql, http_address: http_address.to_owned(), stand_in: None })
+    }
+
+    /// Changes a setting of the stand-in or arms a fault, such as `faults/lost_reply?times=2`.
+    pub async fn control(&self, request: &str) -> Result<()> {
+        self.call(Method::POST, request).await.map(drop)
+    }
+
+    /// Whether the stand-in has faults that have yet to fire.
+    pub async fn is_armed(&self) -> Result<bool> {
+        Ok(!self.call(Method::GET, "faults").await?.json::<Vec<Value>>().await?.is_empty())
+    }
+
+    pub async fn disarm(&self) -> Result<()> {
+        self.call(Method::DELETE, "faults").await.map(drop)
+    }
+
+    async fn call(&self, method: Method, request: &str) -> Result<Response> {
+        let url = format!("http://{}/_stand_in/{request}", self.http_address);
+        Ok(Client::builder().no_proxy().build()?.request(method, url).send().await?.error_for_status()?)
     }
 }

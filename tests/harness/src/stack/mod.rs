@@ -4,6 +4,7 @@ mod doris;
 mod kafka;
 mod mysql;
 mod release;
+mod replica;
 
 use std::time::Duration;
 

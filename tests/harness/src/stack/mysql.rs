@@ -17,6 +17,7 @@ use crate::{RunDir, Sql, stack_dir};
 /// A real MySQL server.
 pub struct MySql {
     pub sql: Sql,
+    pub release: Release,
     process: Process,
     _data: DataDir,
     _port: Port,
@@ -71,7 +72,7 @@ impl MySql {
         let mut process = Process::new("MySQL", &stack_script("mysql"), data.0.with_extension("log"));
         process.command().arg(release.folder()).arg(&data.0).arg(port.argument()).args(flags);
         let sql = Sql::new("127.0.0.1", port.address.port(), "root", None, "SET NAMES utf8mb4");
-        let mut server = Self { sql, process, _data: data, _port: port };
+        let mut server = Self { sql, release, process, _data: data, _port: port };
         match server.restart().await {
             Ok(()) => Ok(server),
             Err(error) => Err(Refusal::of_flags(&server.process.log(), flags).map_or(error, Into::into)),

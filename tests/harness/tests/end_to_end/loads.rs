@@ -1,25 +1,18 @@
 //! The writer against a Doris that refuses, stalls and loses replies.
 
 use std::fs;
-use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use lockstep_harness::{Pipeline, Role, RunDir, Stack};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use lockstep_harness::{Fate, Pipeline, Proxy, Role, RunDir, Stack};
 
 const FAILURES: &str = "lockstep_writer_load_failures_total";
 const PARKED: &str = "lockstep_table_parked";
 
-/// Changes a setting of the stand-in, or arms a fault.
-async fn control(stack: &Stack, request: &str) -> Result<()> {
-    let url = format!("http://{}/_stand_in/{request}", stack.doris.http_address);
-    reqwest::Client::builder().no_proxy().build()?.post(url).send().await?.error_for_status()?;
-    Ok(())
+async fn start(label: &str, overlay: &str) -> Result<(Stack, Pipeline)> {
+    start_on(Stack::start(label).await?, overlay).await
 }
 
-async fn start(label: &str, overlay: &str) -> Result<(Stack, Pipeline)> {
-    let stack = Stack::start(label).await?;
+async fn start_on(stack: Stack, overlay: &str) -> Result<(Stack, Pipeline)> {
     let setup = "CREATE DATABASE shop; CREATE TABLE shop.t (id INT PRIMARY KEY, body LONGTEXT);
         CREATE TABLE shop.other (id INT PRIMARY KEY)";
     stack.mysql.sql.execute(setup).await?;
@@ -27,30 +20,6 @@ async fn start(label: &str, overlay: &str) -> Result<(Stack, Pipeline)> {
     pipeline.parked_timeout = pipeline.timeout;
     pipeline.wait_until_equal().await?;
     Ok((stack, pipeline))
-}
-
-/// Passes requests on to the backend, and hangs up in place of its reply to any that has a body.
-async fn swallow_replies(listener: TcpListener, backend: SocketAddr) -> Result<()> {
-    loop {
-        let (mut writer, _) = listener.accept().await?;
-        tokio::spawn(async move {
-            let mut backend = TcpStream::connect(backend).await?;
-            let (mut request, mut reply) = (Vec::with_capacity(4096), Vec::with_capacity(4096));
-            while reply.is_empty() {
-                let sent = request.len();
-                tokio::select! {
-                    read = writer.read_buf(&mut request) => ensure!(read? > 0),
-                    read = backend.read_buf(&mut reply) => ensure!(read? > 0),
-                }
-                backend.write_all(&request[sent..]).await?;
-            }
-            if request.ends_with(b"\r\n\r\n") {
-                writer.write_all(&reply).await?;
-                tokio::io::copy(&mut backend, &mut writer).await?;
-            }
-            Ok(())
-        });
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,7 +45,7 @@ async fn a_long_value_and_a_foreign_table_park_only_their_own_tables() -> Result
     }
     assert!(!log.contains("private"), "the log has a row's value");
 
-    control(&stack, "settings?string_type_length_soft_limit_bytes=4000000").await?;
+    stack.doris.control("settings?string_type_length_soft_limit_bytes=4000000").await?;
     doris.execute("DROP TABLE shop.theirs").await?;
     pipeline.wait_until_equal().await?;
     pipeline
@@ -92,10 +61,12 @@ async fn a_long_value_and_a_foreign_table_park_only_their_own_tables() -> Result
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_load_whose_reply_never_arrives_still_ends() -> Result<()> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (stack, mut pipeline) = start("no-replies", &format!("doris.backends = '{}'", listener.local_addr()?)).await?;
+    let stack = Stack::start("no-replies").await?;
+    let backend = Proxy::start(stack.doris.stand_in.as_ref().expect("it is the stand-in").be_http_addr()).await?;
+    // Only a request with rows has this.
+    backend.on_request("{\"", Fate::LosesReply, usize::MAX);
+    let (stack, mut pipeline) = start_on(stack, &format!("doris.backends = '{}'", backend.address())).await?;
     let (mysql, doris) = (&stack.mysql.sql, &stack.doris.sql);
-    tokio::spawn(swallow_replies(listener, stack.doris.stand_in.as_ref().expect("it is the stand-in").be_http_addr()));
     mysql.execute("INSERT INTO shop.t VALUES (1, '')").await?;
     pipeline.wait_for_metric(Role::Run, "lockstep_writer_rows_loaded_total", &[], 1).await?;
 
@@ -140,16 +111,11 @@ async fn sigterm_loads_what_it_can_and_exits_cleanly() -> Result<()> {
     mysql.execute("INSERT INTO shop.t VALUES (2, '')").await?;
     pipeline.wait_until_captured().await?;
     // This load hangs, and the other table's must not wait behind it.
-    control(&stack, "faults/slow_load?table=other&ms=600000").await?;
+    stack.doris.control("faults/slow_load?table=other&ms=600000").await?;
     mysql.execute("INSERT INTO shop.other VALUES (1)").await?;
-    let armed = format!("http://{}/_stand_in/faults", stack.doris.http_address);
-    let client = reqwest::Client::builder().no_proxy().build()?;
     pipeline
         .wait_until(async |_| {
-            ensure!(
-                client.get(&armed).send().await?.json::<Vec<serde_json::Value>>().await?.is_empty(),
-                "the load has not begun"
-            );
+            ensure!(!stack.doris.is_armed().await?, "the load has not begun");
             Ok(())
         })
         .await?;

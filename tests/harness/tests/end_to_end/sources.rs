@@ -91,24 +91,8 @@ async fn purge(mysql: &Sql) -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn capture_moves_to_a_promoted_replica_only_if_it_has_everything() -> Result<()> {
     let mut stack = stack_with("promotion", &[]).await?;
-    let replica = MySql::start(&stack.dir, &["--server-id=2", "--log-slave-updates"]).await?;
-    let port = stack.mysql.sql.port();
-    let (follow, start, stop) = match Release::chosen()? {
-        Release::MariaDb => ("MASTER TO MASTER_USE_GTID = slave_pos, MASTER", "START SLAVE", "STOP SLAVE"),
-        Release::MySql57 => ("MASTER TO MASTER_AUTO_POSITION = 1, MASTER", "START SLAVE", "STOP SLAVE"),
-        _ => ("REPLICATION SOURCE TO SOURCE_AUTO_POSITION = 1, SOURCE", "START REPLICA", "STOP REPLICA"),
-    };
-    let word = follow.rsplit(' ').next().unwrap_or_default();
-    let follow = format!("CHANGE {follow}_HOST = '127.0.0.1', {word}_PORT = {port}, {word}_USER = 'root'");
-    let replicate = async |rows: u64| {
-        replica.sql.execute(start).await?;
-        let has_rows =
-            async || Ok(replica.sql.one("SELECT COUNT(*) FROM d.log").await.ok().filter(|&n: &u64| n == rows));
-        wait_for("the replica", Duration::from_secs(60), has_rows).await?;
-        replica.sql.execute(stop).await
-    };
-    replica.sql.execute(&follow).await?;
-    replicate(1).await?;
+    let replica = stack.mysql.start_replica(&stack.dir, &[]).await?;
+    replica.replication("STOP", "").await?;
 
     let mut pipeline = stack.pipeline("d").start(&[Role::Run])?;
     pipeline.wait_until_equal().await?;
@@ -121,7 +105,9 @@ async fn capture_moves_to_a_promoted_replica_only_if_it_has_everything() -> Resu
     assert!(service.log().contains("lacks transactions that are already published"), "{}", service.log());
 
     stack.mysql.sql.execute("ALTER TABLE d.t ADD w INT DEFAULT 7; INSERT INTO d.log VALUES (3)").await?;
-    replicate(3).await?;
+    replica.replication("START", "").await?;
+    replica.catch_up_with(&stack.mysql).await?;
+    replica.promote().await?;
     stack.mysql = replica;
     stack.mysql.sql.execute("INSERT INTO d.log VALUES (4); UPDATE d.t SET w = 8 WHERE id = 2").await?;
     let mut promoted = stack.pipeline("d").start(&[Role::Run])?;
