@@ -1,4 +1,5 @@
 PROFILE ?= release
+SECONDS_EACH ?= 60
 ROWS ?= 1000000
 SEED ?= 1
 RUNS ?= 25
@@ -7,9 +8,9 @@ SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
-SCRIPTS = .ci/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
+SCRIPTS = .ci/run tests/parsers/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
 
-.PHONY: help docs demo up down scenario matrix sources fuzz measure test lint build install
+.PHONY: help docs demo up down scenario matrix sources fuzz parsers scale measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -42,6 +43,13 @@ sources: build ## Test restarts, failover and the DDL tracker on the same SERVER
 
 fuzz: build ## Run random DDL and DML through the pipeline and compare both sides: SEED=1 RUNS=25
 	@$(HARNESS) fuzz --seed $(SEED) --runs $(RUNS)
+
+parsers: ## Run cargo-fuzz on the DDL parser, the row decoder and the envelope reader: SECONDS_EACH=60
+	@deploy/stack/install cargo-fuzz
+	@tests/parsers/run $(SECONDS_EACH)
+
+scale: build ## Check memory under a 2 GB transaction, a Doris outage, a slow Doris and 2,000 tables
+	@$(HARNESS) scale
 
 measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
 	@$(HARNESS) measure --rows $(ROWS)

@@ -39,6 +39,8 @@ impl Capture<'_> {
 
     pub fn send_ddl(&mut self, changes: Vec<TableChange>, event: Option<&Event>, text: &str) -> Result<()> {
         let source = crate::capture::source(self.config, &self.server, &self.position, &self.transaction, event);
+        // Escaped twice, it must still leave room for the definitions.
+        let text = &text[..text.floor_char_boundary(self.config.kafka.max_message_size.bytes() / 16)];
         self.outbox.ddl(changes, &Statement { source, end_pos: self.cursor.offset, text })?;
         self.is_urgent = true;
         Ok(())

@@ -124,7 +124,7 @@ pub struct Snapshot {
     pub chunk_rows: NonZeroU32,
     /// A limit on all snapshots together. Unset, there is none.
     pub max_rows_per_second: Option<NonZeroU32>,
-    /// Snapshots wait while a sink has this much of their rows still to load.
+    /// Snapshots wait while a sink has this much of their rows still to load, or more than it loads in an eighth of `kafka.retention`.
     pub max_backlog: Size,
 }
 

@@ -19,6 +19,9 @@ use lockstep_table::{TableDef, TableName};
 pub use resolve::{follow_column_renames, follow_rename};
 pub use statement::{Change, ParseError, Schema, Session, Statement};
 
+/// Bounds the memory of a statement's tokens. One with 8,192 partitions has a tenth of it.
+const MOST_STATEMENT_BYTES: usize = 4 << 20;
+
 /// Interprets the text of a binlog query event.
 ///
 /// Every `/*!NNNNN */` comment counts as code, because the server blanks the `!` of those that it skipped.
@@ -26,6 +29,16 @@ pub fn interpret(sql: &str, session: &Session, schema: &impl Schema) -> Statemen
     match sql {
         "BEGIN" => Statement::Begin,
         "COMMIT" => Statement::Commit,
+        // The start is enough for DML, and for what changes no table.
+        _ if sql.len() > MOST_STATEMENT_BYTES => {
+            let is_dml = |change: &_| matches!(change, Change::RowsChanged { .. } | Change::AnyRowsChanged { .. });
+            match interpret(&sql[..sql.floor_char_boundary(MOST_STATEMENT_BYTES)], session, schema) {
+                Statement::Changes(changes) if !changes.iter().all(is_dml) => {
+                    Statement::Changes(vec![Change::Unclear { reason: "a statement is longer than 4 MiB".into() }])
+                }
+                start => start,
+            }
+        }
         _ => {
             let tokens = lexer::tokens(sql, session);
             resolve::statement(parse::statement(cursor::Cursor::new(sql, &tokens, session)), session, schema)

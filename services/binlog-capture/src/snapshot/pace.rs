@@ -12,6 +12,9 @@ const MEASURE_EVERY: Duration = Duration::from_millis(100);
 const TYPICAL_ROW_BYTES: usize = 512;
 const LIST_SINKS_EVERY: Duration = Duration::from_secs(3);
 
+/// What a sink is trusted to load in a second, until it has shown more.
+const SLOWEST_SINK_BYTES: f64 = 100e3;
+
 /// The snapshot rows on a topic that some sink has yet to load.
 #[derive(Default)]
 struct Debt {
@@ -22,6 +25,8 @@ struct Debt {
     unmeasured: usize,
     /// Whether the running measurement is the first to see some of the rows.
     grew: bool,
+    /// Not measured since the start.
+    is_assumed: bool,
     /// The topic's end after its latest snapshot rows.
     marks: Vec<i64>,
 }
@@ -38,6 +43,10 @@ type Measurement = Vec<(String, Vec<(i64, i64)>)>;
 pub struct Pace {
     cluster: Arc<Cluster>,
     max_backlog: usize,
+    /// A backlog should be loaded within this part of the topics' retention.
+    horizon: Duration,
+    /// The bytes that the sinks loaded in about the latest horizon.
+    recently_loaded: f64,
     rows_per_second: Option<u32>,
     next_rows_at: Instant,
     debts: HashMap<String, Debt>,
@@ -48,11 +57,13 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(cluster: Arc<Cluster>, config: &lockstep_config::Snapshot) -> Self {
+    pub fn new(cluster: Arc<Cluster>, config: &lockstep_config::Config) -> Self {
         Self {
             cluster,
-            max_backlog: config.max_backlog.bytes(),
-            rows_per_second: config.max_rows_per_second.map(Into::into),
+            max_backlog: config.snapshot.max_backlog.bytes(),
+            horizon: config.kafka.retention / 8,
+            recently_loaded: 0.0,
+            rows_per_second: config.snapshot.max_rows_per_second.map(Into::into),
             next_rows_at: Instant::now(),
             debts: HashMap::new(),
             total_debt: 0,
@@ -82,7 +93,8 @@ impl Pace {
 
     /// A table with nothing outstanding may always go on, so that a stuck table holds up only itself.
     pub fn has_room(&self, topic: &str) -> bool {
-        self.total_debt < self.max_backlog || self.is_loaded(topic)
+        let loadable = self.recently_loaded.max(SLOWEST_SINK_BYTES * self.horizon.as_secs_f64());
+        self.total_debt < self.max_backlog.min(loadable as usize) || self.is_loaded(topic)
     }
 
     pub fn is_loaded(&self, topic: &str) -> bool {
@@ -101,6 +113,7 @@ impl Pace {
     /// After a restart, the topic counts as full until it is measured.
     pub fn assume_backlog(&mut self, topic: &str, partitions: usize) {
         self.note_published(topic, partitions, self.max_backlog.div_ceil(TYPICAL_ROW_BYTES), self.max_backlog);
+        self.debts.entry(topic.into()).and_modify(|debt| debt.is_assumed = true);
     }
 
     /// Every published row must be committed.
@@ -119,6 +132,7 @@ impl Pace {
     pub fn finish_measuring(&mut self) -> Result<()> {
         let Some(ended) = self.measuring.try_join_next() else { return Ok(()) };
         let (sinks, measurement) = ended?;
+        self.recently_loaded *= (-self.measured.elapsed().div_duration_f64(self.horizon)).exp();
         (self.sinks, self.measured) = (Some(sinks), Instant::now());
         for (topic, offsets) in measurement? {
             let Some(debt) = self.debts.get_mut(&topic) else { continue };
@@ -127,7 +141,11 @@ impl Pace {
             }
             let rows: i64 =
                 debt.marks.iter().zip(offsets).map(|(mark, (_, committed))| (mark - committed).max(0)).sum();
-            debt.bytes = debt.bytes.min((rows as usize).saturating_mul(debt.row_bytes).saturating_add(debt.unmeasured));
+            let left = debt.bytes.min((rows as usize).saturating_mul(debt.row_bytes).saturating_add(debt.unmeasured));
+            if !std::mem::take(&mut debt.is_assumed) {
+                self.recently_loaded += (debt.bytes - left) as f64;
+            }
+            debt.bytes = left;
         }
         self.debts.retain(|_, debt| debt.bytes > 0);
         self.total_debt = self.debts.values().map(|debt| debt.bytes).sum();

@@ -63,3 +63,12 @@ fn deep_and_long_statements() {
         }
     }
 }
+
+#[test]
+fn a_statement_past_the_limit_is_never_taken_for_its_start() {
+    let padding = " ".repeat(4 << 20);
+    let alter = catalog().run(&format!("ALTER TABLE t ADD z INT{padding}, RENAME u"), &mysql());
+    assert!(matches!(alter[..], [Change::Unclear { .. }]), "{alter:?}");
+    let insert = catalog().run(&format!("INSERT INTO t VALUES (1){padding}, (2)"), &mysql());
+    assert!(matches!(insert[..], [Change::RowsChanged { .. }, ..]), "{insert:?}");
+}

@@ -3,6 +3,7 @@
 mod demo;
 mod measure;
 mod playground;
+mod scale;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -53,6 +54,11 @@ enum Command {
         #[arg(long, value_parser = clap::value_parser!(u32).range(1..=2_000_000_000))]
         rows: u32,
     },
+    /// Check each service's memory under large inputs.
+    Scale {
+        /// With none, all are run.
+        cases: Vec<scale::Case>,
+    },
     /// Run a program with LOCKSTEP_TEST_MYSQL_URL and LOCKSTEP_TEST_KAFKA_BROKERS naming fresh servers.
     WithStack { program: OsString, arguments: Vec<OsString> },
 }
@@ -93,6 +99,7 @@ async fn run(command: Command) -> Result<bool> {
         }
         Command::Fuzz { seed, runs } => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
         Command::Measure { rows } => measure::run(rows).await.map(|()| true),
+        Command::Scale { cases } => Ok(scale::run(&cases).await),
         Command::WithStack { program, arguments } => with_stack(program, arguments).await,
     }
 }
