@@ -62,7 +62,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         server,
         routes: Default::default(),
         resolver: Default::default(),
-        snapshots: Snapshots::new(Pace::new(cluster.clone(), config), config.kafka.max_message_size.bytes()),
+        snapshots: Snapshots::new(Pace::new(cluster.clone(), config), config),
         outbox,
         scratch: Default::default(),
         parked: HashMap::new(),

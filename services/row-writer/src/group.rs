@@ -89,6 +89,8 @@ impl Group {
             .set("session.timeout.ms", SESSION.as_millis().to_string())
             // Members hear of a new table's rebalance by heartbeat.
             .set("heartbeat.interval.ms", "300")
+            // A broker may not know a new topic yet, and by default is asked again only after five minutes.
+            .set("topic.metadata.refresh.interval.ms", "5000")
             .create_with_context(Callbacks(sender))?;
         Ok(Self { consumer: Arc::new(consumer), rebalances, topics: BTreeSet::new(), confirmed: None })
     }

@@ -1,7 +1,7 @@
 //! The doc comments here are the text of `docs/configuration.md`; a test keeps the two equal.
 
 use std::net::SocketAddr;
-use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -126,6 +126,8 @@ pub struct Snapshot {
     pub max_rows_per_second: Option<NonZeroU32>,
     /// Snapshots wait while a sink has this much of their rows still to load, or more than it loads in an eighth of `kafka.retention`.
     pub max_backlog: Size,
+    /// The part of one connection's time that snapshots for unlogged changes, such as cascades, may take in the long run.
+    pub refresh_percent: NonZeroU8,
 }
 
 impl Default for Snapshot {
@@ -135,6 +137,7 @@ impl Default for Snapshot {
             chunk_rows: const { NonZeroU32::new(8192).unwrap() },
             max_rows_per_second: None,
             max_backlog: Size::mebibytes::<1024>(),
+            refresh_percent: const { NonZeroU8::new(10).unwrap() },
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Begins and ends snapshots, and orders their reads.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use lockstep_table::TableName;
@@ -17,8 +17,6 @@ use crate::server::binlog_end;
 
 /// Each costs Kafka a topic and the stream a pause.
 const BEGINS_AT_ONCE: usize = 100;
-/// The least time between snapshots for recurring causes.
-const COALESCE: Duration = Duration::from_secs(1);
 
 impl Capture<'_> {
     pub async fn drive_snapshots(&mut self) -> Result<()> {
@@ -54,7 +52,7 @@ impl Capture<'_> {
         match (&entry.need, entry.streaming()) {
             // A begin discards what the sinks have not loaded, so a steady stream of them would never show.
             (Some(need), Some(published)) if need.cause == Cause::Unlogged => {
-                Instant::now() >= snapshots.next_recurring_at
+                snapshots.budget.allows(Instant::now())
                     && !snapshots.is_open(published.id)
                     && snapshots.pace.is_loaded(&published.topic)
             }
@@ -94,7 +92,7 @@ impl Capture<'_> {
             tracing::info!(table = %name, "snapshot begins: {}", need.reason);
             if need.cause == Cause::Unlogged {
                 self.snapshots.recurring.insert(name.clone());
-                self.snapshots.next_recurring_at = Instant::now() + COALESCE;
+                self.snapshots.budget.begin_round(Instant::now());
             }
             begins.push((name, Action::SnapshotBegin { cause: need.cause, source_bytes }, need.statement));
         }

@@ -7,6 +7,7 @@
 //! A table without a key has no such keys to leave out. It is scanned in one transaction, which must
 //! open at an instant around which the stream saw the table quiet.
 
+mod budget;
 mod drive;
 mod open;
 mod pace;
@@ -26,6 +27,7 @@ use lockstep_wire::{Action, TableChange, TableId};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
+use self::budget::Budget;
 use self::open::Open;
 pub use self::pace::Pace;
 pub use self::ranges::Progress;
@@ -75,15 +77,15 @@ pub struct Snapshots {
     scan_steps: (ScanSteps, mpsc::UnboundedReceiver<(u64, ScanStep, oneshot::Sender<()>)>),
     /// Tables in a snapshot for a cause that can recur, which share a budget of source time.
     recurring: BTreeSet<TableName>,
-    next_recurring_at: Instant,
+    budget: Budget,
     unsaved: BTreeSet<TableId>,
 }
 
 impl Snapshots {
-    pub fn new(pace: Pace, max_message_size: usize) -> Self {
+    pub fn new(pace: Pace, config: &lockstep_config::Config) -> Self {
         Self {
             pace,
-            stale: StaleKeys::new(max_message_size),
+            stale: StaleKeys::new(config.kafka.max_message_size.bytes()),
             is_turn_of_chunks: false,
             open: HashMap::new(),
             queue: BTreeSet::new(),
@@ -94,7 +96,7 @@ impl Snapshots {
             newest_job: 0,
             scan_steps: mpsc::unbounded_channel(),
             recurring: BTreeSet::new(),
-            next_recurring_at: Instant::now(),
+            budget: Budget::new(config.snapshot.refresh_percent.get(), Instant::now()),
             unsaved: BTreeSet::new(),
         }
     }

@@ -15,8 +15,6 @@ use crate::catalog::{Cause, Entry};
 use crate::server::error_code;
 
 pub(super) const REST: Duration = Duration::from_secs(5);
-/// Recurring snapshots get a tenth of the source's time.
-const REST_PER_READ: u32 = 9;
 const NO_QUIET_INSTANT: Duration = Duration::from_secs(60);
 /// Unknown database, column and table.
 const STALE_DEFINITION: [u16; 3] = [1049, 1054, 1146];
@@ -48,8 +46,7 @@ impl Capture<'_> {
                 Subject::Keyless(_) => None,
             };
             if name.is_some_and(|name| self.snapshots.recurring.contains(&name)) {
-                let next = &mut self.snapshots.next_recurring_at;
-                *next = (*next).max(Instant::now()) + took * REST_PER_READ;
+                self.snapshots.budget.spend(took, Instant::now());
             }
         }
         self.end_snapshots(finished).await?;

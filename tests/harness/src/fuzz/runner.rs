@@ -16,6 +16,8 @@ use crate::{Databases, Doris, Kafka, MySql, Pipeline, Role, RunDir, Stack};
 const RUNS_PER_PIPELINE: usize = 50;
 /// Each has its own MySQL, and mostly waits.
 const PIPELINES_AT_ONCE: usize = 3;
+/// Fifty runs share the budget for refreshes, which would otherwise set the pace.
+const NO_RESTS: &str = "snapshot.refresh_percent = 200";
 const STATEMENTS_BEFORE_START: usize = 4;
 const STRETCHES: [(Mix, usize); 5] =
     [(Mix::InPlace, 10), (Mix::Everything, 6), (Mix::Everything, 6), (Mix::InPlace, 10), (Mix::Everything, 6)];
@@ -90,7 +92,8 @@ impl<'a> Batch<'a> {
             anyhow::Ok(Run { workload, snapshots: 0, fault: None })
         };
         let runs = try_join_all(seeds.iter().map(start)).await?;
-        let mut pipeline = stack.pipeline("fuzz_*").name(&format!("fuzz-{}", seeds[0])).start(&[Role::Run])?;
+        let mut pipeline =
+            stack.pipeline("fuzz_*").name(&format!("fuzz-{}", seeds[0])).toml(NO_RESTS).start(&[Role::Run])?;
         pipeline.timeout *= 5;
         Ok(Self { stack, pipeline, runs, report: Report::default() })
     }

@@ -69,7 +69,12 @@ fn check_usage(step: &str, pipeline: &Pipeline, since: Instant) -> Result<()> {
     print!("  {step:<22}{:>6.1} s", since.elapsed().as_secs_f64());
     let usages = pipeline.services.iter().map(Service::usage).collect::<Result<Vec<_>>>()?;
     for (service, usage) in pipeline.services.iter().zip(&usages) {
-        print!("   {} {} MiB, {:.1} CPU-s", service.role.subcommand(), usage.peak_resident_bytes >> 20, usage.cpu.as_secs_f64());
+        print!(
+            "   {} {} MiB, {:.1} CPU-s",
+            service.role.subcommand(),
+            usage.peak_resident_bytes >> 20,
+            usage.cpu.as_secs_f64()
+        );
     }
     println!();
     ensure!(usages.iter().all(|usage| usage.peak_resident_bytes <= MOST_RESIDENT_BYTES), "a service passed 256 MiB");
@@ -102,7 +107,8 @@ async fn transaction() -> Result<()> {
 
 /// Doris takes two loads of 1 MiB a second.
 async fn retention() -> Result<()> {
-    let config = format!("kafka.retention = '{RETENTION_SECONDS}s'\nwriter.batch_size = '1 MiB'\nsnapshot.chunk_rows = 250");
+    let config =
+        format!("kafka.retention = '{RETENTION_SECONDS}s'\nwriter.batch_size = '1 MiB'\nsnapshot.chunk_rows = 250");
     let rows = RETENTION_SECONDS as usize * 10 * 512;
     let table = format!("{}; {}", create("big".into()), fill("big", rows, 4_000));
     let (stack, mut pipeline) = start(&table, &config).await?;
