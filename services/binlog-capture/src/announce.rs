@@ -19,7 +19,7 @@ impl Capture<'_> {
     /// The changes that it returns must be sent before the next row or commit.
     pub async fn announce(&mut self, announcements: Vec<Announcement>) -> Result<Vec<TableChange>> {
         self.outbox.clock.observe(lockstep_wire::unix_millis());
-        let changes = self.outbox.prepare(announcements).await?;
+        let (changes, faults) = self.outbox.prepare(announcements).await?;
         for change in &changes {
             self.snapshots.note_change(change);
             match &change.action {
@@ -34,7 +34,17 @@ impl Capture<'_> {
             }
             self.catalog.edit(&change.name, |entry| follow(entry, change));
         }
+        faults.into_iter().for_each(|(name, fault)| self.park_for_topic(&name, fault));
         Ok(changes)
+    }
+
+    /// The table's rows are left out until its topic can take a snapshot.
+    pub fn park_for_topic(&mut self, name: &TableName, fault: String) {
+        self.catalog.edit(name, |entry| {
+            entry.suspended = true;
+            entry.want(Cause::Requested, "its topic could not take its rows");
+        });
+        self.show_parked(name, fault);
     }
 
     pub fn send_ddl(&mut self, changes: Vec<TableChange>, event: Option<&Event>, text: &str) -> Result<()> {
@@ -61,10 +71,10 @@ impl Capture<'_> {
     /// Tracks the server's tables that are not tracked yet.
     pub async fn list_tables(&mut self, cause: Cause, reason: &str) -> Result<()> {
         let databases = self.server.databases().await?;
-        let tables = self.server.tables().await?;
+        let tables = self.server.tables(false).await?;
         // In a tracked database, the stream will come to whatever else the server has.
         let is_new = |name: &&TableName| !self.catalog.databases.contains_key(&name.database);
-        for name in tables.iter().filter(is_new).collect::<Vec<_>>() {
+        for name in tables.iter().map(|(name, _)| name).filter(is_new).collect::<Vec<_>>() {
             self.catalog.distrust(name, cause, reason);
         }
         for (name, charset) in databases {

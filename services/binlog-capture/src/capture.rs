@@ -97,6 +97,7 @@ impl Capture<'_> {
         shutdown: &CancellationToken,
     ) -> Result<()> {
         loop {
+            self.outbox.row_topics.watch.check()?;
             self.take_definitions().await?;
             self.drive_snapshots().await?;
             if self.is_commit_due() {

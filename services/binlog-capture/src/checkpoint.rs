@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, Entry};
 use crate::position::Position;
+use crate::row_topics::Known;
 use crate::snapshot::Progress;
 
 /// What changes with nearly every commit.
@@ -33,6 +34,7 @@ enum Item {
     Table(TableName, Entry),
     Snapshot(TableId, Progress),
     StaleKeys(TableId, Vec<String>),
+    Topic(String, Known),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +61,10 @@ pub fn stale_keys(table: TableId, keys: Option<Vec<String>>) -> Write {
     write(format!("stale {table}"), keys.map(|keys| Item::StaleKeys(table, keys)))
 }
 
+pub fn topic(name: &str, known: Option<Known>) -> Write {
+    write(format!("topic {name}"), known.map(|known| Item::Topic(name.into(), known)))
+}
+
 pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
     let (databases, tables) =
         (std::mem::take(&mut catalog.unsaved_databases), std::mem::take(&mut catalog.unsaved_tables));
@@ -74,11 +80,12 @@ pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
     databases.chain(tables).collect()
 }
 
-/// The reads that were unfinished at the checkpoint.
+/// The reads that were unfinished at the checkpoint, and the topics that it knew.
 #[derive(Default)]
 pub struct Unread {
     pub snapshots: HashMap<TableId, Progress>,
     pub stale_keys: HashMap<TableId, Vec<String>>,
+    pub topics: HashMap<String, Known>,
 }
 
 /// Fills the catalog, and returns the head if there is one.
@@ -94,6 +101,7 @@ pub async fn load(cluster: &Cluster, catalog: &mut Catalog) -> Result<(Option<He
             Item::Table(name, entry) => catalog.insert(&name, entry),
             Item::Snapshot(table, progress) => drop(unread.snapshots.insert(table, progress)),
             Item::StaleKeys(table, keys) => drop(unread.stale_keys.insert(table, keys)),
+            Item::Topic(name, known) => drop(unread.topics.insert(name, known)),
         }
     }
     catalog.unsaved_tables.clear();

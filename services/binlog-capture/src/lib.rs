@@ -19,6 +19,7 @@ mod preflight;
 mod requests;
 mod resolver;
 mod routes;
+mod row_topics;
 mod rows;
 mod server;
 mod snapshot;
@@ -36,9 +37,14 @@ use tokio_util::sync::CancellationToken;
 
 pub const NAME: &str = "binlog-capture";
 
-/// Blocks its thread while it commits to Kafka.
-pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
-    let (capture, stream, requests) = start::start(config).await?;
+/// Blocks its thread while it commits to Kafka. Sets off `accepted` once the pipeline's topics are known to be of this MySQL.
+pub async fn run(
+    config: &Config,
+    readiness: &Readiness,
+    accepted: &CancellationToken,
+    shutdown: &CancellationToken,
+) -> Result<()> {
+    let (capture, stream, requests) = start::start(config, accepted).await?;
     readiness.set_ready();
     capture.run(stream, requests, shutdown).await
 }
@@ -54,4 +60,16 @@ pub async fn captured_tables(config: &Config, cluster: &Cluster) -> Result<Vec<T
     let mut catalog = catalog::Catalog::new(TableFilter::new(&config.mysql.include, &config.mysql.exclude, true)?);
     checkpoint::load(cluster, &mut catalog).await?;
     Ok(catalog.names_where(|name, _| catalog.filter.captures(name)))
+}
+
+/// The topic and the number of partitions that each of MySQL's matching tables would get in an empty Kafka.
+pub async fn row_topics(config: &Config) -> Result<Vec<(String, usize)>> {
+    let server = server::Server::connect(config).await?;
+    let filter = TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?;
+    let mut tables = server.tables(true).await?;
+    tables.retain(|(name, _)| filter.captures(name));
+    tables.sort();
+    let mut namer = row_topics::Namer::new(lockstep_wire::Topics::new(&config.name), []);
+    let plan = |(name, bytes)| (namer.choose(&name, |_| false), row_topics::partitions_for(&config.kafka, bytes));
+    Ok(tables.into_iter().map(plan).collect())
 }

@@ -4,20 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_config::Config;
-use lockstep_kafka::{Batch, Cluster, Offsets, TopicKind, Transactions, partitions_of};
+use lockstep_kafka::{Batch, Cluster, Offsets, Transactions, partitions_of};
 use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{
     Action, Clock, DdlRecord, DeadLetter, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange,
-    TableId, collision_form, partition_of,
+    TableId, partition_of,
 };
 
 use crate::catalog::Published;
 use crate::checkpoint::Write;
+use crate::row_topics::RowTopics;
 
 /// Large enough to spread a call's cost, small enough that compression runs while we decode.
 const BATCH_BYTES: usize = 256 << 10;
-const BYTES_PER_PARTITION: u64 = 2 << 30;
 
 /// A change that is decided but has no version or fence yet.
 #[derive(Debug)]
@@ -41,9 +40,7 @@ pub struct Outbox {
     cluster: Arc<Cluster>,
     transactions: Transactions,
     offsets: Offsets,
-    config: lockstep_config::Kafka,
-    /// The name and partition count of each topic in Kafka, by its collision form.
-    existing: HashMap<String, (String, usize)>,
+    pub row_topics: RowTopics,
     topics: Vec<Topic>,
     topic_ids: HashMap<String, TopicId>,
     unsent: Vec<TopicId>,
@@ -54,14 +51,12 @@ pub struct Outbox {
 
 impl Outbox {
     /// Fences the previous capture.
-    pub fn open(cluster: Arc<Cluster>, config: &Config) -> Result<Self> {
-        let existing = cluster.list_topics()?.into_iter().map(|topic| (collision_form(&topic.0), topic)).collect();
+    pub fn open(cluster: Arc<Cluster>) -> Result<Self> {
         Ok(Self {
             transactions: Transactions::start(&cluster, "capture")?,
             offsets: Offsets::new(&cluster, &cluster.topics.control("reader"))?,
+            row_topics: RowTopics::new(cluster.clone())?,
             cluster,
-            config: config.kafka.clone(),
-            existing,
             topics: Vec::new(),
             topic_ids: HashMap::new(),
             unsent: Vec::new(),
@@ -71,46 +66,22 @@ impl Outbox {
         })
     }
 
-    /// Makes the topics usable, creating them for tables of the given sizes where needed.
-    pub async fn open_topics(&mut self, wanted: &[(String, u64)]) -> Result<()> {
-        let partitions = |bytes: u64| {
-            self.config
-                .partitions
-                .map_or(bytes.div_ceil(BYTES_PER_PARTITION).clamp(1, 16) as usize, |count| count.get().into())
-        };
-        let is_missing =
-            |name: &str| self.existing.get(&collision_form(name)).is_none_or(|&(_, partitions)| partitions == 0);
-        let missing: Vec<_> = wanted
-            .iter()
-            .filter(|(name, _)| is_missing(name))
-            .map(|(name, bytes)| (&**name, partitions(*bytes)))
-            .collect();
-        for (&(name, _), partitions) in missing.iter().zip(self.cluster.ensure(&missing, TopicKind::Rows).await?) {
-            self.existing.insert(collision_form(name), (name.into(), partitions?));
-        }
-        for (name, _) in wanted {
-            self.topic_ids.entry(name.clone()).or_insert_with(|| {
-                let batches = (0..self.existing[&collision_form(name)].1).map(|_| Batch::default()).collect();
-                self.topics.push(Topic { name: name.clone(), batches, listed_as_unsent: false });
-                TopicId(self.topics.len() - 1)
-            });
-        }
-        Ok(())
-    }
-
-    /// # Panics
-    /// Unless the topic was opened, which every published table's is.
-    pub fn topic(&self, name: &str) -> TopicId {
-        self.topic_ids[name]
+    /// The topic must be usable, as every streaming table's is.
+    pub fn topic(&mut self, name: &str) -> TopicId {
+        *self.topic_ids.entry(name.into()).or_insert_with(|| {
+            let batches = (0..self.row_topics.partitions(name)).map(|_| Batch::default()).collect();
+            self.topics.push(Topic { name: name.into(), batches, listed_as_unsent: false });
+            TopicId(self.topics.len() - 1)
+        })
     }
 
     pub fn partitions(&self, topic: &str) -> usize {
-        self.topics[self.topic(topic).0].batches.len()
+        self.row_topics.partitions(topic)
     }
 
     /// A produce error would abort the whole transaction, so sizes are checked first.
     pub fn fits(&self, stamp: &RowStamp, key: &[u8], images: usize) -> bool {
-        key.len() + images + stamp.overhead() <= self.config.max_message_size.bytes()
+        key.len() + images + stamp.overhead() <= self.cluster.config.max_message_size.bytes()
     }
 
     pub fn dead_letter(&mut self, letter: &DeadLetter) -> Result<()> {
@@ -149,22 +120,27 @@ impl Outbox {
     }
 
     /// Gives each announcement its id, version, topic and fence. Every earlier row must be committed.
-    pub async fn prepare(&mut self, announcements: Vec<Announcement>) -> Result<Vec<TableChange>> {
+    ///
+    /// Also gives the tables whose topic cannot be had, and why. A new one is left out, and any other stays on its
+    /// old topic, because another table may need its old name.
+    pub async fn prepare(
+        &mut self,
+        announcements: Vec<Announcement>,
+    ) -> Result<(Vec<TableChange>, Vec<(TableName, String)>)> {
         assert_eq!(self.uncommitted_bytes, 0, "a fence covers only committed rows");
         let fenced = announcements.iter().filter_map(|announcement| announcement.before.as_ref());
         let partitions = fenced.flat_map(|before| partitions_of(&before.topic, self.partitions(&before.topic)));
         let mut ends = self.offsets.ends(&partitions.collect::<Vec<_>>())?.into_iter();
 
-        let (mut changes, mut topics) = (Vec::new(), Vec::new());
-        for Announcement { name, before, definition, action } in announcements {
-            let topic = match &before {
-                Some(before) if before.name == name => before.topic.clone(),
-                _ => self.choose_topic(&name),
-            };
-            topics.push((
-                topic.clone(),
-                if let Action::SnapshotBegin { source_bytes, .. } = action { source_bytes } else { 0 },
-            ));
+        let chosen: Vec<_> = announcements.iter().map(|announcement| self.new_topic(announcement)).collect();
+        self.row_topics.open(chosen.iter().flatten().cloned().collect()).await?;
+
+        let (mut changes, mut faults) = (Vec::new(), Vec::new());
+        for (Announcement { name, before, definition, action }, chosen) in announcements.into_iter().zip(chosen) {
+            let fault = chosen.as_ref().and_then(|(topic, _)| self.row_topics.fault(topic));
+            let usable = chosen.filter(|_| fault.is_none()).map(|(topic, _)| topic);
+            faults.extend(fault.map(|fault| (name.clone(), fault)));
+            let Some(topic) = usable.or_else(|| Some(before.as_ref()?.topic.clone())) else { continue };
             let (table, version) = match &before {
                 Some(before) => (before.id, before.version.next()),
                 None => (TableId(self.clock.tick().0), SchemaVersion(1)),
@@ -175,15 +151,17 @@ impl Outbox {
             });
             changes.push(TableChange { table, version, name, topic, definition, fence, action });
         }
-        self.open_topics(&topics).await?;
-        Ok(changes)
+        Ok((changes, faults))
     }
 
-    fn choose_topic(&mut self, name: &TableName) -> String {
-        let taken = |topic: &str| self.existing.get(&collision_form(topic)).is_some_and(|(other, _)| other != topic);
-        let topic = self.cluster.topics.rows(name, taken);
-        self.existing.entry(collision_form(&topic)).or_insert_with(|| (topic.clone(), 0));
-        topic
+    /// The topic and the table's size, unless the table keeps the topic that it has.
+    fn new_topic(&mut self, Announcement { name, before, action, .. }: &Announcement) -> Option<(String, u64)> {
+        let source_bytes = match action {
+            Action::SnapshotBegin { source_bytes, .. } => *source_bytes,
+            _ if before.as_ref().is_some_and(|before| before.name == *name) => return None,
+            _ => 0,
+        };
+        Some((self.row_topics.choose(name), source_bytes))
     }
 
     pub fn ddl(&mut self, changes: Vec<TableChange>, statement: &Statement) -> Result<()> {
@@ -204,10 +182,10 @@ impl Outbox {
             }
         }
         let topic = self.cluster.topics.checkpoint();
-        for (key, value) in checkpoint {
+        for (key, value) in self.row_topics.checkpoint_changes().into_iter().chain(checkpoint) {
             self.transactions.send(&topic, &key, value.as_deref())?;
         }
-        self.transactions.commit()?;
+        self.transactions.commit_while(|| self.row_topics.watch.check())?;
         self.uncommitted_bytes = 0;
         Ok(())
     }

@@ -159,5 +159,6 @@ async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: b
     let size =
         "SELECT COALESCE(data_length, 0) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
     let source_bytes = connection.exec_first(size, (&name.database, &name.table)).await?.unwrap_or(0);
+    let statement = lockstep_ddl::without_secrets(&statement, &Default::default());
     Ok(Found::Table { definition, statement, source_bytes })
 }

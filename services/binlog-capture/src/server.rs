@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockstep_config::Config;
 use lockstep_table::{Charset, TableName};
+use lockstep_tls::{Login, Trust};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row, Value};
 
@@ -40,7 +41,9 @@ pub fn error_code(error: &anyhow::Error) -> Option<u16> {
 impl Server {
     pub async fn connect(config: &Config) -> Result<Self> {
         let mysql = &config.mysql;
+        let trust = mysql.tls.then(|| Trust::load("mysql", mysql.ca_file.as_deref())).transpose()?;
         let options = OptsBuilder::default()
+            .ssl_opts(trust.as_ref().map(Trust::for_mysql))
             .ip_or_hostname(&mysql.address.host)
             .tcp_port(mysql.address.port)
             .user(Some(&mysql.user))
@@ -73,12 +76,9 @@ impl Server {
             ],
         );
         let address = &mysql.address;
+        let login = Login { server: "MySQL", address, setting: "mysql.address", uses_tls: mysql.tls };
         let mut connection = match tokio::time::timeout(CONNECT_LIMIT, control.get_conn()).await {
-            Ok(Ok(connection)) => connection,
-            Ok(Err(mysql_async::Error::Server(error))) => {
-                bail!("MySQL at {address} refused the login ({}); check mysql.user and mysql.password", error.message)
-            }
-            Ok(Err(error)) => bail!("cannot reach MySQL at {address} ({error}); check mysql.address"),
+            Ok(connection) => connection.map_err(|error| login.explain(error))?,
             Err(_) => bail!("MySQL at {address} does not answer; check mysql.address"),
         };
         let facts = preflight::check(&connection.query(preflight::VARIABLES).await?.into_iter().collect())?;
@@ -129,6 +129,10 @@ impl Server {
     pub async fn holds(&self, checkpoint: &Position, present: &Position) -> Result<bool> {
         let state = self.domain_gtids(&mut self.control().await?, "@@gtid_binlog_state").await?;
         Ok(match (checkpoint.gtids.as_ref().zip(present.gtids.as_ref()), checkpoint.domain_gtids.as_ref().zip(state)) {
+            // Any server has all of no transactions.
+            (Some((published, _)), _) if published.is_within(&GtidSet::default()) => {
+                checkpoint.server_uuid == present.server_uuid
+            }
             (Some((published, executed)), _) => published.is_within(executed),
             (_, Some((published, state))) => published.is_within(&state),
             _ => checkpoint.server_uuid == present.server_uuid && checkpoint.at <= present.at,
@@ -181,11 +185,16 @@ impl Server {
         Ok(rows.into_iter().map(|(name, default)| (self.fold(name), charset(default))).collect())
     }
 
-    pub async fn tables(&self) -> Result<Vec<TableName>> {
-        let sql = "SELECT table_schema, table_name FROM information_schema.tables \
-            WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')";
-        let rows: Vec<(String, String)> = self.control().await?.query(sql).await?;
-        Ok(rows.into_iter().map(|(database, table)| TableName::new(self.fold(database), self.fold(table))).collect())
+    /// Each with InnoDB's estimate of its size, if `with_sizes`, which makes the server open every table.
+    pub async fn tables(&self, with_sizes: bool) -> Result<Vec<(TableName, u64)>> {
+        let size = if with_sizes { "COALESCE(data_length, 0)" } else { "0" };
+        let sql = format!(
+            "SELECT table_schema, table_name, {size} FROM information_schema.tables \
+            WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+        );
+        let rows: Vec<(String, String, u64)> = self.control().await?.query(sql).await?;
+        let named = |(database, table, size)| (TableName::new(self.fold(database), self.fold(table)), size);
+        Ok(rows.into_iter().map(named).collect())
     }
 
     pub fn fold(&self, name: String) -> String {

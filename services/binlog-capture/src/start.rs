@@ -7,10 +7,11 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use lockstep_config::{Config, TableFilter};
-use lockstep_kafka::{Cluster, Follower, TopicKind};
+use lockstep_kafka::{Cluster, Follower, Record, TopicKind};
 use lockstep_telemetry::Fatal;
 use lockstep_wire::{Request, TableId, short_hash};
 use mysql_async::BinlogStream;
+use tokio_util::sync::CancellationToken as Latch;
 
 use crate::NAME;
 use crate::capture::Capture;
@@ -22,21 +23,25 @@ use crate::position::Position;
 use crate::server::Server;
 use crate::snapshot::{Pace, Progress, Snapshots};
 
-pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follower)> {
+const OTHER_SOURCE: &str = "this MySQL lacks transactions that are already published under this pipeline's name. If it \
+    is another source, choose another name. After a restore or a lossy failover, point mysql.address at a server that \
+    has them, or accept this one with `lockstep resync --all`";
+
+pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<'a>, BinlogStream, Follower)> {
     let server = Server::connect(config).await?;
     let cluster = Arc::new(Cluster::connect(config, NAME).await?);
     cluster.ensure_control(&[cluster.topics.checkpoint()], TopicKind::State).await?;
-    let mut outbox = Outbox::open(cluster.clone(), config)?;
-    let mut catalog =
-        Catalog::new(TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?);
+    let filter = || TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names);
+    refuse_other_source(&server, &cluster, Catalog::new(filter()?)).await?;
+    accepted.cancel();
+    let mut outbox = Outbox::open(cluster.clone())?;
+    let mut catalog = Catalog::new(filter()?);
     let (stored, unread) = checkpoint::load(&cluster, &mut catalog).await?;
     catalog.follow_filter();
 
     let published =
         catalog.iter().filter_map(|(_, entry)| Some((entry.published.as_ref()?.topic.clone(), entry.source_bytes)));
-    let topics: Vec<_> = published.collect();
-    outbox.open_topics(&topics).await?;
-    cluster.update_settings(&topics.into_iter().map(|(topic, _)| topic).collect::<Vec<_>>(), TopicKind::Rows).await;
+    outbox.row_topics.resume(unread.topics, published.collect()).await?;
 
     let present = server.present().await?;
     let is_first = stored.is_none();
@@ -48,10 +53,8 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         listed_for: Vec::new(),
         prepared: Default::default(),
     });
-    let (mut requests, mut pending) = (Follower::start(&cluster, &cluster.topics.requests())?, Vec::new());
-    requests.read_all(|record| pending.extend((record.offset >= head.next_request).then_some(record))).await?;
-    let accepts_loss = pending.iter().any(|record| record.request() == Some(Request::ResyncAll));
-    let (position, gap) = continue_from(&server, head.position, present, accepts_loss).await?;
+    let (requests, pending) = pending_requests(&cluster, &head).await?;
+    let (position, gap) = continue_from(&server, head.position, present, accepts_loss(&pending)).await?;
     (outbox.clock, outbox.ddl_records) = (head.clock, head.ddl_records);
 
     let mut capture = Capture {
@@ -77,6 +80,7 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         committed: (Instant::now(), None),
         is_urgent: false,
     };
+    park_without_topics(&mut capture);
     resume_snapshots(&mut capture, unread.snapshots);
     resume_rereads(&mut capture, unread.stale_keys);
     if let Some(reason) = gap {
@@ -95,7 +99,9 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
         );
     }
 
-    let replica_id = config.mysql.server_id.map_or(short_hash(&config.name) as u32 | 1 << 30, Into::into);
+    // MySQL hangs up on a replica when another comes with its id, and staging may have production's name.
+    let derived_id = short_hash(&format!("{} {}", &*config.name, cluster.id()?)) as u32 | 1 << 30;
+    let replica_id = config.mysql.server_id.map_or(derived_id, Into::into);
     let mut stream = capture.server.stream(&capture.position, replica_id).await?;
     // The server's refusal comes as the first event.
     let first = stream.next().await.context("MySQL closed the binlog")?;
@@ -103,6 +109,35 @@ pub async fn start(config: &Config) -> Result<(Capture<'_>, BinlogStream, Follow
     capture.commit()?;
     tracing::info!(file = capture.position.file, "reading the binlog");
     Ok((capture, stream, requests))
+}
+
+/// Runs before anything is fenced or written, so that a pipeline whose name is reused by mistake goes on unharmed.
+async fn refuse_other_source(server: &Server, cluster: &Cluster, mut catalog: Catalog) -> Result<()> {
+    if let (Some(head), _) = checkpoint::load(cluster, &mut catalog).await?
+        && !server.holds(&head.position, &server.present().await?).await?
+    {
+        ensure!(accepts_loss(&pending_requests(cluster, &head).await?.1), Fatal(OTHER_SOURCE.into()));
+    }
+    Ok(())
+}
+
+async fn pending_requests(cluster: &Cluster, head: &Head) -> Result<(Follower, Vec<Record>)> {
+    let (mut requests, mut pending) = (Follower::start(cluster, &cluster.topics.requests())?, Vec::new());
+    requests.read_all(|record| pending.extend((record.offset >= head.next_request).then_some(record))).await?;
+    Ok((requests, pending))
+}
+
+fn accepts_loss(pending: &[Record]) -> bool {
+    pending.iter().any(|record| record.request() == Some(Request::ResyncAll))
+}
+
+fn park_without_topics(capture: &mut Capture) {
+    let faults = capture.catalog.iter().filter_map(|(name, entry)| {
+        Some((name.clone(), capture.outbox.row_topics.fault(&entry.published.as_ref()?.topic)?))
+    });
+    for (name, fault) in faults.collect::<Vec<_>>() {
+        capture.park_for_topic(&name, fault);
+    }
 }
 
 /// Where the stream goes on, and why not at the checkpoint if it cannot.
@@ -113,9 +148,7 @@ async fn continue_from(
     accepts_loss: bool,
 ) -> Result<(Position, Option<&'static str>)> {
     if !server.holds(&checkpoint, &present).await? {
-        let stop = "this MySQL lacks transactions that are already published, as after a restore or a lossy failover. \
-            Point mysql.address at a server that has them, or accept this one with `lockstep resync --all`";
-        ensure!(accepts_loss, Fatal(stop.into()));
+        ensure!(accepts_loss, Fatal(OTHER_SOURCE.into()));
         return Ok((present, Some("an operator accepted a MySQL that lacks published transactions")));
     }
     checkpoint.gtids.take_if(|_| present.gtids.is_none());

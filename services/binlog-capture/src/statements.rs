@@ -1,7 +1,7 @@
 //! Statements in the binlog.
 
 use anyhow::Result;
-use lockstep_ddl::{Change, Session, Statement};
+use lockstep_ddl::{Change, Session, Statement, without_secrets};
 use lockstep_telemetry::metrics::CAPTURE_IGNORED;
 use mysql_async::binlog::events::{Event, EventData, QueryEvent, StatusVarVal};
 use mysql_async::binlog::{EventFlags, StatusVarKey};
@@ -107,7 +107,9 @@ impl Capture<'_> {
                 CAPTURE_IGNORED.with_label_values(&["no_captured_change"]).inc();
             } else {
                 let changes = self.announce(outcome.announcements).await?;
-                self.send_ddl(changes, Some(event), &logged.text)?;
+                if !changes.is_empty() {
+                    self.send_ddl(changes, Some(event), &without_secrets(&logged.text, &logged.session))?;
+                }
             }
             if let Some(reason) = outcome.unclear {
                 self.distrust_all(Cause::Unresolved, &reason).await?;

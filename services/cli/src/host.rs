@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 /// Inside Kubernetes' default grace period.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 
-#[derive(Clone, Copy, Subcommand)]
+#[derive(Clone, Copy, PartialEq, Subcommand)]
 pub enum Service {
     /// Publish MySQL's rows and DDL to Kafka. Run one.
     BinlogCapture,
@@ -33,9 +33,18 @@ impl Service {
         }
     }
 
-    async fn run(self, config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
+    async fn run(
+        self,
+        config: &Config,
+        readiness: &Readiness,
+        accepted: &CancellationToken,
+        shutdown: &CancellationToken,
+    ) -> Result<()> {
+        if self != Self::BinlogCapture {
+            accepted.cancelled().await;
+        }
         let once = async || match self {
-            Self::BinlogCapture => lockstep_binlog_capture::run(config, readiness, shutdown).await,
+            Self::BinlogCapture => lockstep_binlog_capture::run(config, readiness, accepted, shutdown).await,
             Self::DdlApplier => lockstep_ddl_applier::run(config, readiness, shutdown).await,
             Self::RowWriter => lockstep_row_writer::run(config, readiness, shutdown).await,
         };
@@ -50,11 +59,17 @@ pub async fn host(config: Config, services: Vec<Service>) -> Result<()> {
     lockstep_telemetry::serve(config.http.listen, readiness.clone()).await?;
 
     let shutdown = CancellationToken::new();
+    // A sink that started under another pipeline's name would push that pipeline's own aside, so it waits for capture's word.
+    let accepted = CancellationToken::new();
+    if !services.contains(&Service::BinlogCapture) {
+        accepted.cancel();
+    }
     let mut running = JoinSet::new();
     for (service, readiness) in services.into_iter().zip(readiness.clone()) {
-        let (config, shutdown, runtime) = (config.clone(), shutdown.clone(), Handle::current());
+        let (config, accepted, shutdown, runtime) =
+            (config.clone(), accepted.clone(), shutdown.clone(), Handle::current());
         // Each service has its own thread, because its main loop blocks in Kafka's commits and polls.
-        let run = move || runtime.block_on(service.run(&config, &readiness, &shutdown));
+        let run = move || runtime.block_on(service.run(&config, &readiness, &accepted, &shutdown));
         running.spawn_blocking(move || (service.name(), run()));
     }
     tokio::select! {

@@ -2,6 +2,7 @@
 
 mod host;
 mod operate;
+mod topics;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Command {
     Service(Service),
     #[command(flatten)]
     Operation(Operation),
+    /// Print the topics, with their settings, and the ACLs that the pipeline needs, as a script.
+    Topics,
 }
 
 fn main() -> ExitCode {
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
             Command::Run => host(config, vec![Service::BinlogCapture, Service::DdlApplier, Service::RowWriter]).await,
             Command::Service(service) => host(config, vec![service]).await,
             Command::Operation(operation) => operate::run(operation, &config).await,
+            Command::Topics => topics::print(&config).await,
         }
     };
     let result = Runtime::new().context("cannot start threads").and_then(|runtime| {

@@ -128,7 +128,7 @@ mod tests {
         let (operations, _) = plan_alter(&Layout::of(&schema.0, &zone), Layout::of(definition, &zone), fills)?;
         Ok(operations
             .into_iter()
-            .map(|operation| operation.on(&name).sql().replace("ALTER TABLE `d`.`t` ", ""))
+            .map(|operation| operation.on(&name).sql("").replace("ALTER TABLE `d`.`t` ", ""))
             .collect())
     }
 

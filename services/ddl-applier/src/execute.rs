@@ -24,11 +24,12 @@ impl From<SqlError> for Obstacle {
 }
 
 /// `may_have_run` is set after a crash or a lost reply.
-pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), Obstacle> {
+pub async fn execute(sql: &Sql, step: &Step, owner: &str, may_have_run: bool) -> Result<(), Obstacle> {
+    crate::owner::check(sql, step, owner).await?;
     if may_have_run && shows(sql, step).await? == Some(true) {
         return Ok(());
     }
-    let statement = checked_statement(sql, step).await?;
+    let statement = checked_statement(sql, step, owner).await?;
     tracing::info!(table = %step.table, "running {statement:?}");
     match sql.query(&statement).await {
         Err(SqlError::Refused(message)) => return Err(refusal(sql, step, &statement, &message).await),
@@ -52,20 +53,20 @@ pub async fn execute(sql: &Sql, step: &Step, may_have_run: bool) -> Result<(), O
 }
 
 /// The step's SQL, unless it would lose something that people added in Doris.
-async fn checked_statement(sql: &Sql, step: &Step) -> Result<String, Obstacle> {
+async fn checked_statement(sql: &Sql, step: &Step, owner: &str) -> Result<String, Obstacle> {
     match &step.operation {
         Operation::Drop => check_drop(sql, &step.table).await?,
         Operation::Replace { live } | Operation::Swap { live, .. } => {
             let replaced = TableName::new(&step.table.database, live);
             // An operator may have dropped it to accept the loss.
             if sql.describe(&replaced).await?.is_none() {
-                return Ok(Operation::Rename { to: live.clone() }.on(&step.table).sql());
+                return Ok(Operation::Rename { to: live.clone() }.on(&step.table).sql(owner));
             }
             check_succession(sql, &replaced, &step.table).await?;
         }
         _ => {}
     }
-    Ok(step.sql())
+    Ok(step.sql(owner))
 }
 
 async fn refusal(sql: &Sql, step: &Step, statement: &str, message: &str) -> Obstacle {

@@ -13,6 +13,7 @@ use lockstep_wire::{Action, Request, SchemaVersion, Sequence, TableChange, Table
 use tokio::sync::watch;
 
 use crate::execute::execute;
+use crate::fence::Rows;
 use crate::handover::hand_over;
 use crate::plan::Obstacle;
 use crate::store::Stored;
@@ -44,7 +45,7 @@ pub enum Phase {
 
 /// Each phase plans from what is stored, so all can be repeated after a crash.
 pub async fn apply(lanes: &[Lane]) -> Result<()> {
-    try_join_all(lanes.iter().filter_map(|lane| Some(lane.sink.fences.wait(lane.change.fence.as_ref()?)))).await?;
+    try_join_all(lanes.iter().map(Lane::pass_fence)).await?;
     hand_over(lanes).await?;
     let (dropped, staying): (Vec<_>, Vec<_>) = lanes.iter().partition(|lane| lane.change.action == Action::Drop);
     let wanted: Vec<_> = staying.iter().map(|lane| lane.name()).collect();
@@ -76,6 +77,20 @@ impl Lane {
 
     pub fn is_superseded(&self) -> bool {
         self.fresh_start.as_ref().is_some_and(|start| *start.borrow() > self.change.version)
+    }
+
+    async fn pass_fence(&self) -> Result<()> {
+        if let Some(fence) = &self.change.fence
+            && self.sink.fences.wait(fence).await? == Rows::Lost
+            && !self.is_superseded()
+        {
+            tracing::warn!(table = %self.change.name, "topic {} was deleted with rows still to load, so a snapshot follows", fence.topic);
+            self.sink
+                .sender
+                .request(&Request::RowsLost { topic: fence.topic.clone(), tables: vec![self.change.table] })
+                .await?;
+        }
+        Ok(())
     }
 
     async fn superseded(&self) -> Result<()> {
@@ -151,7 +166,7 @@ impl Lane {
         let (store, change) = (&self.sink.store, &self.change);
         while let Some(step) = store.with(table, &change.name, |stored| stored.plan.as_ref()?.steps.first().cloned()) {
             store.save(vec![table]).await?;
-            execute(&self.sink.sql, &step, std::mem::take(&mut may_have_run)).await?;
+            execute(&self.sink.sql, &step, &self.sink.owner, std::mem::take(&mut may_have_run)).await?;
             self.follow_swap(&step).await?;
             store.with(table, &change.name, |stored| stored.plan.as_mut().map(|plan| plan.steps.remove(0)));
         }

@@ -13,6 +13,7 @@ mod handover;
 mod keep;
 mod lane;
 mod layout;
+mod owner;
 mod plan;
 mod step;
 mod store;
@@ -38,6 +39,8 @@ pub const NAME: &str = "ddl-applier";
 
 /// What every lane works with.
 struct Sink {
+    /// Marks the tables that this sink creates.
+    owner: String,
     config: lockstep_config::Doris,
     tables: Vec<lockstep_config::Table>,
     sql: Sql,
@@ -51,10 +54,12 @@ struct Sink {
 pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
     let sql = Sql::connect(&config.doris).await?;
     let frontend = Frontend::connect(&config.doris).await?;
-    let cluster = Cluster::connect(config, NAME).await?;
+    let cluster = Arc::new(Cluster::connect(config, NAME).await?);
     let store = Store::open(&cluster, &config.doris.sink).await?;
-    let fences = Fences::start(Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
+    let fences =
+        Fences::start(cluster.clone(), Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
     let sink = Arc::new(Sink {
+        owner: owner::mark(config),
         config: config.doris.clone(),
         tables: config.tables.clone(),
         sql,

@@ -80,7 +80,8 @@ pub struct Surroundings<'a> {
 
 fn foreign(name: &TableName) -> Obstacle {
     Obstacle::NeedsOperator(format!(
-        "Doris already has a table {name} that this pipeline did not create; rename or drop it there"
+        "Doris already has a table {name} that this pipeline did not create; if another pipeline writes to it, \
+         exclude it from one of the two, and otherwise rename or drop it there"
     ))
 }
 

@@ -96,8 +96,8 @@ fn definition(column: &LayoutColumn) -> String {
     sql
 }
 
-fn create(table: &str, layout: &Layout, buckets: u64, replication: usize) -> String {
-    let sequence = format!("{} BIGINT NOT NULL", quoted(SEQUENCE_COLUMN));
+fn create(table: &str, layout: &Layout, buckets: u64, replication: usize, owner: &str) -> String {
+    let sequence = format!("{} BIGINT NOT NULL COMMENT {}", quoted(SEQUENCE_COLUMN), quote_comment(owner));
     let columns = list(layout.with_sequence(layout.columns.iter().map(definition), sequence));
     // Doris can fail a DELETE when the sequence column is also the key.
     let (key, ordering) = if layout.is_keyless() {
@@ -125,12 +125,12 @@ pub fn any_row(table: &TableName, rows: &Range<Sequence>) -> String {
 }
 
 impl Step {
-    pub fn sql(&self) -> String {
+    pub fn sql(&self, owner: &str) -> String {
         let table = self.table.quoted();
         let alter = |clause: String| format!("ALTER TABLE {table} {clause}");
         match &self.operation {
             Operation::CreateDatabase => format!("CREATE DATABASE IF NOT EXISTS {}", quoted(&self.table.database)),
-            Operation::Create { layout, buckets, replication } => create(&table, layout, *buckets, *replication),
+            Operation::Create { layout, buckets, replication } => create(&table, layout, *buckets, *replication, owner),
             Operation::Drop => format!("DROP TABLE IF EXISTS {table}"),
             Operation::Truncate => format!("TRUNCATE TABLE {table}"),
             Operation::Rename { to } => alter(format!("RENAME {}", quoted(to))),

@@ -4,12 +4,16 @@ mod explain;
 mod filter;
 mod load;
 mod policy;
+mod properties;
 mod secret;
 mod settings;
 mod values;
 
 pub use filter::{Pattern, TableFilter};
 pub use policy::Policy;
+pub use properties::Properties;
 pub use secret::Secret;
-pub use settings::{Compression, Config, Doris, Http, Kafka, Log, LogFormat, Mysql, Removal, Snapshot, Table, Writer};
+pub use settings::{
+    Compression, Config, Doris, DorisPort, Http, Kafka, Log, LogFormat, Mysql, Removal, Sasl, Snapshot, Table, Writer,
+};
 pub use values::{Address, List, Name, Size, Zone};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 /// A password. It has no `Display` or `Serialize`, so it cannot reach a log by accident.
 #[derive(Clone, Default, JsonSchema)]
 #[serde(transparent)]
-pub struct Secret(String);
+pub struct Secret(pub(crate) String);
 
 impl<'de> Deserialize<'de> for Secret {
     /// Asked for a string, the `config` crate would turn an unquoted 1.50 into "1.5".
@@ -28,13 +28,13 @@ impl Secret {
     }
 
     /// Files are read on use, so a service needs only its own, and a rotated one is picked up on reconnecting.
-    fn resolve(section: &str, inline: Option<&Self>, file: Option<&Path>) -> Result<Self> {
+    fn resolve(setting: &str, inline: Option<&Self>, file: Option<&Path>) -> Result<Self> {
         match (inline, file) {
-            (Some(_), Some(_)) => bail!("{section}.password and {section}.password_file are both set; remove one"),
+            (Some(_), Some(_)) => bail!("{setting} and {setting}_file are both set; remove one"),
             (inline, None) => Ok(inline.cloned().unwrap_or_default()),
             (None, Some(path)) => {
                 let text = std::fs::read_to_string(path)
-                    .with_context(|| format!("cannot read {section}.password_file, {}", path.display()))?;
+                    .with_context(|| format!("cannot read {setting}_file, {}", path.display()))?;
                 Ok(Self(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
             }
         }
@@ -49,12 +49,22 @@ impl fmt::Debug for Secret {
 
 impl crate::Mysql {
     pub fn secret(&self) -> Result<Secret> {
-        Secret::resolve("mysql", self.password.as_ref(), self.password_file.as_deref())
+        Secret::resolve("mysql.password", self.password.as_ref(), self.password_file.as_deref())
+    }
+}
+
+impl crate::Kafka {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve("kafka.password", self.password.as_ref(), self.password_file.as_deref())
+    }
+
+    pub fn key_secret(&self) -> Result<Secret> {
+        Secret::resolve("kafka.key_password", self.key_password.as_ref(), self.key_password_file.as_deref())
     }
 }
 
 impl crate::Doris {
     pub fn secret(&self) -> Result<Secret> {
-        Secret::resolve("doris", self.password.as_ref(), self.password_file.as_deref())
+        Secret::resolve("doris.password", self.password.as_ref(), self.password_file.as_deref())
     }
 }

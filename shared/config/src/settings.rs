@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, List, Name, Pattern, Secret, Size, Zone};
+use crate::{Address, List, Name, Pattern, Properties, Secret, Size, Zone};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,12 +41,17 @@ pub struct Mysql {
     pub password: Option<Secret>,
     /// A file that holds the password.
     pub password_file: Option<PathBuf>,
+    /// Connects over [TLS](security.md#tls), and verifies the server's chain and host name.
+    #[serde(default)]
+    pub tls: bool,
+    /// A PEM file of the authorities that may sign the server's certificate. Unset, the system's.
+    pub ca_file: Option<PathBuf>,
     /// The tables to capture, as `database.table` patterns such as `shop.*`.
     pub include: List<String>,
     /// Tables to leave out although they are included.
     #[serde(default)]
     pub exclude: List<String>,
-    /// The replica id under which the binlog is read. Unset, it is derived from `name`.
+    /// The replica id under which the binlog is read. Unset, it is derived from `name` and the Kafka cluster's id.
     pub server_id: Option<NonZeroU32>,
 }
 
@@ -55,6 +60,27 @@ pub struct Mysql {
 pub struct Kafka {
     /// `host:port` of one or more brokers.
     pub brokers: List<Address>,
+    /// Connects over [TLS](security.md#tls), and verifies each broker's chain and host name.
+    #[serde(default)]
+    pub tls: bool,
+    /// A PEM file of the authorities that may sign the brokers' certificates. Unset, the system's.
+    pub ca_file: Option<PathBuf>,
+    /// For mutual TLS, a PEM file of our certificate and its chain.
+    pub certificate_file: Option<PathBuf>,
+    /// A PEM file of that certificate's private key.
+    pub key_file: Option<PathBuf>,
+    /// The key's password, if it is encrypted.
+    pub key_password: Option<Secret>,
+    /// A file that holds the key's password.
+    pub key_password_file: Option<PathBuf>,
+    /// Logs in by `scram-sha-256`, `scram-sha-512` or `plain`.
+    pub sasl: Option<Sasl>,
+    /// The account for that login.
+    pub user: Option<String>,
+    /// Its password.
+    pub password: Option<Secret>,
+    /// A file that holds the password.
+    pub password_file: Option<PathBuf>,
     /// Replicas of a new topic. Unset, the lesser of 3 and the number of brokers.
     pub replication: Option<NonZeroU16>,
     /// Partitions of a new row topic. Unset, one for each 2 GiB of the table, from 1 to 16.
@@ -72,6 +98,19 @@ pub struct Kafka {
     /// `lz4`, `zstd` (half the bytes, more CPU) or `none`.
     #[serde(default)]
     pub compression: Compression,
+    /// A section of [librdkafka's own settings](security.md#other-kafka-settings), such as `"client.rack" = "a"`.
+    #[serde(default)]
+    pub properties: Properties,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum Sasl {
+    #[serde(rename = "scram-sha-256", alias = "SCRAM-SHA-256")]
+    ScramSha256,
+    #[serde(rename = "scram-sha-512", alias = "SCRAM-SHA-512")]
+    ScramSha512,
+    #[serde(rename = "plain", alias = "PLAIN")]
+    Plain,
 }
 
 fn week() -> Duration {
@@ -100,6 +139,15 @@ pub struct Doris {
     pub password: Option<Secret>,
     /// A file that holds the password.
     pub password_file: Option<PathBuf>,
+    /// Connects over [TLS](security.md#tls) to frontends and backends, and verifies each one's chain and host name.
+    #[serde(default)]
+    pub tls: bool,
+    /// A PEM file of the authorities that may sign their certificates. Unset, the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The ports that stay in plain text although `tls` is set: any of `query`, `http` and `backends`.
+    #[serde(default)]
+    #[schemars(with = "List<String>")]
+    pub without_tls: List<DorisPort>,
     /// `host:port` of the backends' HTTP servers, where the addresses that Doris advertises cannot be reached.
     #[serde(default)]
     pub backends: List<Address>,
@@ -113,6 +161,33 @@ pub struct Doris {
     /// Names this applier and its writers. Sinks with different names follow one capture independently.
     #[serde(default = "Name::default_sink")]
     pub sink: Name,
+}
+
+impl Doris {
+    pub fn uses_tls(&self, port: DorisPort) -> bool {
+        self.tls && !self.without_tls.contains(&port)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DorisPort {
+    Query,
+    Http,
+    Backends,
+}
+
+impl std::str::FromStr for DorisPort {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "query" => Ok(Self::Query),
+            "http" => Ok(Self::Http),
+            "backends" => Ok(Self::Backends),
+            _ => Err("no such port"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -12,11 +12,13 @@ mod cursor;
 mod lexer;
 mod parse;
 mod resolve;
+mod secrets;
 mod statement;
 mod syntax;
 
 use lockstep_table::{TableDef, TableName};
 pub use resolve::{follow_column_renames, follow_rename};
+pub use secrets::without_secrets;
 pub use statement::{Change, ParseError, Schema, Session, Statement};
 
 /// Bounds the memory of a statement's tokens. One with 8,192 partitions has a tenth of it.

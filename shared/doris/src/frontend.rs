@@ -4,7 +4,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use lockstep_config::Address;
+use lockstep_config::{Address, DorisPort};
+use lockstep_tls::{Trust, certificate_fix};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -28,6 +29,7 @@ impl Frontend {
     /// Also proves the address and the login.
     pub async fn connect(config: &lockstep_config::Doris) -> Result<Self> {
         let client = reqwest::Client::builder()
+            .tls_backend_preconfigured(Trust::load("doris", config.ca_file.as_deref())?.for_http()?)
             // A redirect's Location holds the password, and a proxy would see it too.
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
@@ -78,8 +80,16 @@ impl Frontend {
         self.get(&["api", database, "get_load_state"], &[("label", label)]).await
     }
 
-    pub(crate) fn request(&self, method: Method, server: &Address, path: &[&str]) -> Result<RequestBuilder> {
-        let mut url = Url::parse(&format!("http://{server}"))?;
+    /// Only the settings choose the scheme, so no answer can lead to plain text.
+    pub(crate) fn request(
+        &self,
+        method: Method,
+        port: DorisPort,
+        server: &Address,
+        path: &[&str],
+    ) -> Result<RequestBuilder> {
+        let scheme = if self.config.uses_tls(port) { "https" } else { "http" };
+        let mut url = Url::parse(&format!("{scheme}://{server}"))?;
         url.path_segments_mut().expect("an http URL has a path").clear().extend(path);
         // Asked each time, because a writer never reconnects, and would keep a rotated password's old value.
         let password = self.config.secret()?;
@@ -95,13 +105,18 @@ impl Frontend {
             data: serde_json::Value,
         }
         let server = &self.config.http_address;
-        let unreachable = |error: reqwest::Error| {
-            let cause = anyhow::Error::new(error).root_cause().to_string();
-            anyhow!("cannot reach Doris at {server} ({cause}); check doris.http_address, usually port 8030")
+        let ask = async |server: &Address| {
+            self.request(Method::GET, DorisPort::Http, server, path)?.query(query).send().await.map_err(|error| {
+                let cause = cause_of(&error.into());
+                let fix = tls_fix(&cause, "doris.http_address", "http").unwrap_or_else(|| {
+                    "check doris.http_address, usually port 8030, and set doris.tls if it speaks HTTPS".into()
+                });
+                anyhow!("cannot reach Doris at {server} ({cause}); {fix}")
+            })
         };
-        let mut response = self.request(Method::GET, server, path)?.query(query).send().await.map_err(unreachable)?;
+        let mut response = ask(server).await?;
         if let Some(master) = redirect_target(&response) {
-            response = self.request(Method::GET, &master, path)?.query(query).send().await?;
+            response = ask(&master).await?;
         }
         let status = response.status();
         let reply: Reply = response.json().await.unwrap_or_default();
@@ -116,6 +131,18 @@ impl Frontend {
             ),
         }
     }
+}
+
+/// The innermost cause, or the one above it that says why a certificate was refused.
+pub(crate) fn cause_of(error: &anyhow::Error) -> String {
+    let tls = error.chain().map(ToString::to_string).find(|cause| cause.contains("SSL routines"));
+    tls.unwrap_or_else(|| error.root_cause().to_string())
+}
+
+/// The fix, if TLS is why the server that `setting` leads to cannot be reached.
+pub(crate) fn tls_fix(cause: &str, setting: &str, port: &str) -> Option<String> {
+    let plain = || format!("set {setting} to a port that speaks HTTPS, or add \"{port}\" to doris.without_tls");
+    certificate_fix(cause, "doris", setting).or_else(|| cause.contains("SSL routines").then(plain))
 }
 
 #[derive(Deserialize)]

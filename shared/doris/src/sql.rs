@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use lockstep_config::DorisPort;
 use lockstep_table::{TableName, quote_identifier};
+use lockstep_tls::{Login, Trust};
 use mysql_async::prelude::Queryable;
 use mysql_async::{OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
 
@@ -57,7 +59,10 @@ pub struct Sql(Pool);
 impl Sql {
     pub async fn connect(config: &lockstep_config::Doris) -> Result<Self> {
         let limits = PoolConstraints::new(1, 16).expect("the minimum is below the maximum");
+        let uses_tls = config.uses_tls(DorisPort::Query);
+        let trust = uses_tls.then(|| Trust::load("doris", config.ca_file.as_deref())).transpose()?;
         let options = OptsBuilder::default()
+            .ssl_opts(trust.as_ref().map(Trust::for_mysql))
             .ip_or_hostname(&config.query_address.host)
             .tcp_port(config.query_address.port)
             .user(Some(&config.user))
@@ -72,11 +77,9 @@ impl Sql {
         let address = &config.query_address;
         match tokio::time::timeout(CONNECT_LIMIT, pool.get_conn()).await {
             Ok(Ok(_)) => Ok(Self(pool)),
-            Ok(Err(mysql_async::Error::Server(error))) => anyhow::bail!(
-                "Doris at {address} refused the login ({}); check doris.user and doris.password",
-                error.message
-            ),
-            Ok(Err(error)) => anyhow::bail!("cannot reach Doris at {address} ({error}); check doris.query_address"),
+            Ok(Err(error)) => {
+                Err(Login { server: "Doris", address, setting: "doris.query_address", uses_tls }.explain(error))
+            }
             Err(_) => anyhow::bail!("Doris at {address} does not answer; check doris.query_address, usually port 9030"),
         }
     }
@@ -122,6 +125,15 @@ impl Sql {
         // The table itself comes first, and a running ALTER lists its copies.
         let names = rows.iter().skip(1).map(|row| text(row, "IndexName"));
         Ok(names.filter(|name| !name.is_empty() && !name.starts_with("__doris_shadow_")).collect())
+    }
+
+    /// `None` if Doris shows no such table or column.
+    pub async fn column_comment(&self, table: &TableName, column: &str) -> Result<Option<String>, SqlError> {
+        match self.query(&format!("SHOW FULL COLUMNS FROM {}", table.quoted())).await {
+            Ok(rows) => Ok(rows.iter().find(|row| text(row, "Field") == column).map(|row| text(row, "Comment"))),
+            Err(SqlError::Refused(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// The table's newest schema-change job.

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use lockstep_config::Address;
+use lockstep_config::{Address, DorisPort};
 use lockstep_table::{TableName, quote_identifier};
 use reqwest::header::{CONTENT_LENGTH, HeaderValue};
 use reqwest::{Method, StatusCode, Url};
 
 use crate::Frontend;
+use crate::frontend::{cause_of, tls_fix};
 use crate::reply::{BAD_VALUE, Reply, Verdict, without_row_data};
 
 /// How long Doris lets a load, and so an abandoned label, stay open.
@@ -79,8 +80,10 @@ impl Load {
         error: anyhow::Error,
     ) -> Result<(), LoadError> {
         if error.downcast_ref().is_some_and(reqwest::Error::is_connect) {
-            let fix = "if that address cannot be reached from here, set doris.backends";
-            return Err(error.context(format!("cannot reach backend {backend}; {fix}")).into());
+            let cause = cause_of(&error);
+            let fix = tls_fix(&cause, "doris.backends", "backends")
+                .unwrap_or_else(|| "if that address cannot be reached from here, set doris.backends".into());
+            return Err(anyhow::anyhow!("cannot reach backend {backend} ({cause}); {fix}").into());
         }
         match frontend.load_state(&self.table.database, &self.label).await.as_deref() {
             Ok("COMMITTED" | "VISIBLE") => return Ok(self.wait_until_visible(frontend).await?),
@@ -99,7 +102,12 @@ impl Load {
 
     async fn put(&self, frontend: &Frontend, backend: &Address) -> Result<Reply> {
         let request = frontend
-            .request(Method::PUT, backend, &["api", &self.table.database, &self.table.table, "_stream_load"])?
+            .request(
+                Method::PUT,
+                DorisPort::Backends,
+                backend,
+                &["api", &self.table.database, &self.table.table, "_stream_load"],
+            )?
             // The client would leave it out for an empty body, and Doris demands it.
             .header(CONTENT_LENGTH, self.body.len())
             .header("label", &self.label)
@@ -139,7 +147,8 @@ fn new_label() -> String {
 /// The log is asked of the backend that we reached, whatever host the reply names.
 async fn first_reason(frontend: &Frontend, backend: &Address, error_url: Option<&str>) -> Option<String> {
     let url = Url::parse(error_url?).ok()?;
-    let request = frontend.request(Method::GET, backend, &url.path_segments()?.collect::<Vec<_>>()).ok()?;
+    let request =
+        frontend.request(Method::GET, DorisPort::Backends, backend, &url.path_segments()?.collect::<Vec<_>>()).ok()?;
     let mut response =
         request.query(&url.query_pairs().collect::<Vec<_>>()).send().await.ok()?.error_for_status().ok()?;
     Some(without_row_data(&String::from_utf8_lossy(&response.chunk().await.ok()??)).to_owned())

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset};
 use tokio::sync::mpsc;
 
@@ -43,6 +43,9 @@ impl Follower {
                     })),
                     Some(Err(KafkaError::PartitionEOF(_))) => Ok(None),
                     Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
+                    Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::TopicAuthorizationFailed))) => Err(
+                        anyhow::anyhow!("the Kafka account has no right to; add the ACLs that `lockstep topics` lists"),
+                    ),
                     Some(Err(error)) => {
                         tracing::debug!("librdkafka retries: {error}");
                         continue;

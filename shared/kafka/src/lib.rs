@@ -1,20 +1,29 @@
 //! Kafka clients, topics and transactions. Calls that are not `async` block.
 
+mod client;
 mod cluster;
+mod describe;
 mod follower;
 mod offsets;
 mod producer;
+mod provision;
 mod requests;
 mod topic_settings;
+mod watch;
 
 use std::time::Duration;
 
 pub use cluster::Cluster;
+pub use describe::{Description, Presence, TopicUuid};
 pub use follower::{Follower, Record};
 pub use offsets::{Offsets, partition_list, partitions_of};
 pub use producer::{Batch, Transactions};
+pub use provision::Opened;
 pub use requests::{Pauses, Sender};
 pub use topic_settings::TopicKind;
+pub use watch::TopicWatch;
 
 /// The longest wait for one answer from a broker.
 pub const TIMEOUT: Duration = Duration::from_secs(15);
+/// A controller refuses very large requests.
+const TOPICS_PER_REQUEST: usize = 200;

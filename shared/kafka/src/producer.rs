@@ -87,23 +87,31 @@ impl Transactions {
             Compression::Zstd => "zstd",
             Compression::None => "none",
         };
-        let producer: BaseProducer = cluster
-            .producer_config()
-            .set("transactional.id", &id)
-            .set("transaction.timeout.ms", "120000")
-            .set("compression.type", codec)
-            .set("compression.level", if codec == "zstd" { "1" } else { "-1" })
-            .set("batch.size", "524288")
-            .set("linger.ms", "5")
-            .set("delivery.report.only.error", "true")
+        let own = [
+            ("transactional.id", id.as_str()),
+            ("transaction.timeout.ms", "120000"),
+            ("compression.type", codec),
+            ("compression.level", if codec == "zstd" { "1" } else { "-1" }),
+            ("batch.size", "524288"),
+            ("linger.ms", "5"),
+            ("delivery.report.only.error", "true"),
             // Callers bound a transaction's size, so the queue never needs to refuse.
-            .set("queue.buffering.max.messages", "0")
-            .set("queue.buffering.max.kbytes", i32::MAX.to_string())
-            .create()?;
-        producer.init_transactions(TIMEOUT * 2).context(
-            "cannot start a Kafka transaction; with fewer than three brokers, set the brokers' \
-             transaction.state.log.replication.factor and transaction.state.log.min.isr to 1",
-        )?;
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", &i32::MAX.to_string()),
+        ];
+        let producer: BaseProducer = cluster.producer_config(&own).create()?;
+        producer.init_transactions(TIMEOUT * 2).map_err(|error| {
+            let fix = match error.rdkafka_error_code() {
+                Some(RDKafkaErrorCode::TransactionalIdAuthorizationFailed) => {
+                    "add the ACLs that `lockstep topics` lists"
+                }
+                _ => {
+                    "with fewer than three brokers, set the brokers' transaction.state.log.replication.factor and \
+                     transaction.state.log.min.isr to 1"
+                }
+            };
+            anyhow!("cannot start a Kafka transaction as {id} ({error}); {fix}")
+        })?;
         Ok(Self { handles: HashMap::new(), producer, sent: Vec::new(), id, open: false })
     }
 
@@ -144,6 +152,11 @@ impl Transactions {
     }
 
     pub fn commit(&mut self) -> Result<()> {
+        self.commit_while(|| Ok(()))
+    }
+
+    /// Stops waiting for the brokers when `is_hopeful` fails.
+    pub fn commit_while(&mut self, is_hopeful: impl Fn() -> Result<()>) -> Result<()> {
         if !self.open {
             return Ok(());
         }
@@ -153,6 +166,7 @@ impl Transactions {
             // SAFETY: the client is alive.
             unsafe { native::rd_kafka_flush(self.producer.client().native_ptr(), 5) };
             self.producer.poll(Duration::ZERO);
+            is_hopeful()?;
             ensure!(started.elapsed() < TIMEOUT * 6, "Kafka does not acknowledge records");
         }
         self.producer.commit_transaction(TIMEOUT * 2).map_err(|error| self.explain(error.into()))?;

@@ -20,7 +20,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { config: cluster.producer_config(), topics: cluster.topics.clone(), producer: OnceCell::new() }
+        Self { config: cluster.producer_config(&[]), topics: cluster.topics.clone(), producer: OnceCell::new() }
     }
 
     pub async fn request(&self, request: &Request) -> Result<()> {

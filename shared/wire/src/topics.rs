@@ -54,7 +54,7 @@ impl Topics {
         topic.strip_prefix(&self.state("")).filter(|sink| !sink.contains('.'))
     }
 
-    /// The table's plain topic name if that is legal and not `taken` by another table, else one with a hash.
+    /// The table's plain topic name if that is legal and not `taken`, else the first with a hash that is not.
     pub fn rows(&self, name: &TableName, taken: impl Fn(&str) -> bool) -> String {
         let legal = |part: &str| -> String {
             part.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
@@ -65,7 +65,9 @@ impl Topics {
             return topic;
         }
         topic.truncate(MAX_LENGTH - HASH_LENGTH);
-        format!("{topic}-{:012x}", short_hash(&name.quoted()))
+        let mut hashed =
+            (0..).map(|tries| format!("{topic}-{:012x}", short_hash(&(name.quoted() + &"'".repeat(tries)))));
+        hashed.find(|topic| !taken(topic)).expect("the names never end")
     }
 }
 

@@ -3,6 +3,7 @@
 //! It refuses what Doris refuses and silently drops what Doris drops. Whatever it does not model is an error, so a
 //! client cannot come to rely on behaviour that nobody looked up.
 
+mod accounts;
 mod cluster;
 mod faults;
 mod http;
@@ -11,6 +12,7 @@ mod mysql;
 mod settings;
 mod sql;
 mod table;
+mod tls;
 
 use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,6 +26,7 @@ use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
 use crate::settings::Settings;
+pub use crate::tls::Certificate;
 
 const TICK: Duration = Duration::from_millis(10);
 
@@ -33,8 +36,12 @@ pub struct Options {
     pub query_port: u16,
     pub fe_http_port: u16,
     pub be_http_port: u16,
-    /// The password of `root`, the only user.
+    /// The password of `root`.
     pub password: String,
+    /// With one, the query port offers TLS, and the frontend's HTTP port demands it.
+    pub frontend_certificate: Option<Certificate>,
+    /// With one, the backend's HTTP port demands TLS.
+    pub backend_certificate: Option<Certificate>,
     pub settings: Settings,
 }
 
@@ -59,7 +66,8 @@ impl StandIn {
         let (frontend, fe_http_addr) = bind(options.fe_http_port).await?;
         let (backend, be_http_addr) = bind(options.be_http_port).await?;
         let cluster = Mutex::new(Cluster::new(options.settings));
-        let server = Arc::new(Server { cluster, password: options.password, be_http_addr });
+        let Options { password, frontend_certificate, backend_certificate, .. } = options;
+        let server = Arc::new(Server { cluster, password, frontend_certificate, backend_certificate, be_http_addr });
 
         let mut tasks = JoinSet::new();
         tasks.spawn(accept(query, server.clone(), mysql::serve));
@@ -93,7 +101,19 @@ impl StandIn {
 struct Server {
     cluster: Mutex<Cluster>,
     password: String,
+    frontend_certificate: Option<Certificate>,
+    backend_certificate: Option<Certificate>,
     be_http_addr: SocketAddr,
+}
+
+impl Server {
+    fn password_of(&self, user: &str) -> Option<String> {
+        if user == USER {
+            Some(self.password.clone())
+        } else {
+            self.cluster.lock().accounts.password(user).map(Into::into)
+        }
+    }
 }
 
 const USER: &str = "root";

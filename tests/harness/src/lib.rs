@@ -19,6 +19,7 @@
 //! # }
 //! ```
 
+mod certificates;
 mod compare;
 pub mod fuzz;
 mod paths;
@@ -31,11 +32,12 @@ mod sql;
 mod stack;
 mod wait;
 
+pub use certificates::{Certificates, Identity};
 pub use compare::{Comparison, Databases};
 pub use paths::{RunDir, stack_dir, stack_script};
 pub use pipeline::{Metrics, Pipeline, PipelineBuilder, Role, Service};
 pub use process::Usage;
 pub use proxy::{Fate, Proxy};
 pub use sql::Sql;
-pub use stack::{BinlogPosition, Doris, Kafka, MySql, Refusal, Release, Stack};
+pub use stack::{BinlogPosition, Doris, Kafka, Listeners, MySql, Refusal, Release, Stack};
 pub use wait::wait_for;

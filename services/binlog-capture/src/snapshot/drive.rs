@@ -1,5 +1,6 @@
 //! Begins and ends snapshots, and orders their reads.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -70,13 +71,32 @@ impl Capture<'_> {
                 list.push(name.clone());
             }
         }
-        for name in keyless {
+        let keyed = self.with_topics(keyed).await?;
+        for name in self.with_topics(keyless).await? {
             // A scan can take long, so it leaves the other readers to the chunks.
             if self.has_free_reader() && (self.snapshots.scans.is_empty() || self.snapshots.open.is_empty()) {
                 self.order_scan(name).await?;
             }
         }
         self.begin_snapshots(keyed).await
+    }
+
+    /// The tables whose topics can take a snapshot. The others are parked, and tried again after a rest.
+    async fn with_topics(&mut self, names: Vec<TableName>) -> Result<Vec<TableName>> {
+        let size = |name| self.catalog.get(name).map_or(0, |entry| entry.source_bytes);
+        let topics: Vec<_> = names.iter().map(|name| (self.outbox.row_topics.choose(name), size(name))).collect();
+        self.outbox.row_topics.open(topics.iter().cloned().collect()).await?;
+        let mut ready = Vec::new();
+        for (name, (topic, _)) in names.into_iter().zip(topics) {
+            match self.outbox.row_topics.fault(&topic) {
+                None => ready.push(name),
+                Some(fault) => {
+                    self.show_parked(&name, fault);
+                    self.snapshots.resting.insert(name, Instant::now() + super::results::REST);
+                }
+            }
+        }
+        Ok(ready)
     }
 
     pub(super) async fn begin_snapshots(&mut self, names: Vec<TableName>) -> Result<()> {
@@ -109,11 +129,12 @@ impl Capture<'_> {
         }
         let announce = |(name, action, statement): (TableName, _, _)| {
             let Entry { published: before, definition, .. } = self.catalog.get(&name)?.clone();
-            Some((Announcement { name, before, definition, action }, statement))
+            Some((Announcement { name: name.clone(), before, definition, action }, (name, statement)))
         };
-        let (announcements, statements): (Vec<_>, Vec<String>) = steps.into_iter().filter_map(announce).unzip();
-        for (change, statement) in self.announce(announcements).await?.into_iter().zip(statements) {
-            self.send_ddl(vec![change], None, &statement)?;
+        let (announcements, statements): (Vec<_>, HashMap<_, String>) = steps.into_iter().filter_map(announce).unzip();
+        for change in self.announce(announcements).await? {
+            let statement = &statements[&change.name];
+            self.send_ddl(vec![change], None, statement)?;
         }
         Ok(())
     }

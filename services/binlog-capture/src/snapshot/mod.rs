@@ -69,7 +69,7 @@ pub struct Snapshots {
     /// Small tables first, so that a large one does not keep them waiting.
     queue: BTreeSet<(u64, TableId)>,
     scans: HashMap<TableName, Scan>,
-    /// Keyless tables whose scan failed, and when to try again.
+    /// Tables whose scan failed or whose topic is unusable, and when to try again.
     resting: HashMap<TableName, Instant>,
     jobs: JoinSet<Ended>,
     ended: Vec<Ended>,

@@ -10,6 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use self::database::Database;
+use crate::accounts::Accounts;
 use crate::faults::Faults;
 use crate::settings::Settings;
 
@@ -20,7 +21,8 @@ pub struct Cluster {
     pub settings: Settings,
     pub faults: Faults,
     pub databases: BTreeMap<String, Database>,
-    /// Each user but `root`, with the databases and names that it may read.
+    pub accounts: Accounts,
+    /// Each user without a password but `root`, with the databases and names that it may read.
     pub readers: BTreeMap<String, Vec<(String, String)>>,
     /// The latest logs of filtered rows, by transaction.
     pub error_logs: VecDeque<(u64, String)>,
@@ -34,6 +36,7 @@ impl Cluster {
             settings,
             faults: Faults::default(),
             databases,
+            accounts: Accounts::default(),
             readers: BTreeMap::new(),
             error_logs: VecDeque::new(),
             last_id: 10_000,

@@ -19,7 +19,7 @@ use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 
-use crate::{Server, USER};
+use crate::Server;
 
 type Request = hyper::Request<hyper::body::Incoming>;
 type Response = hyper::Response<Full<Bytes>>;
@@ -31,6 +31,11 @@ pub enum Role {
 }
 
 pub async fn serve(stream: TcpStream, server: Arc<Server>, role: Role) -> Result<()> {
+    let certificate = match role {
+        Role::Frontend => &server.frontend_certificate,
+        Role::Backend => &server.backend_certificate,
+    };
+    let stream = if let Some(certificate) = certificate { certificate.secure(stream).await? } else { Box::new(stream) };
     let service = service_fn(|request| route(request, &server, role));
     // With half-close, a load whose body has arrived goes on to commit even if its client has left.
     Ok(http1::Builder::new().half_close(true).serve_connection(TokioIo::new(stream), service).await?)
@@ -79,11 +84,14 @@ fn parameter(request: &Request, name: &str) -> Option<String> {
     parameters(request).into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
 }
 
-fn authenticate(request: &Request, server: &Server) -> Result<()> {
+/// Gives the user.
+fn authenticate(request: &Request, server: &Server) -> Result<String> {
     let encoded = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
     let Some(credentials) = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) else {
         anyhow::bail!("[NOT_AUTHORIZED]no valid Basic authorization");
     };
-    anyhow::ensure!(credentials == format!("{USER}:{}", server.password).as_bytes(), "[NOT_AUTHORIZED]Access denied");
-    Ok(())
+    let credentials = String::from_utf8_lossy(&credentials);
+    let (user, password) = credentials.split_once(':').unwrap_or_default();
+    anyhow::ensure!(server.password_of(user).as_deref() == Some(password), "[NOT_AUTHORIZED]Access denied");
+    Ok(user.into())
 }

@@ -86,7 +86,8 @@ impl Load<'_> {
     }
 
     async fn run(&mut self, request: Request) -> Result<Ending> {
-        authenticate(&request, self.server)?;
+        let user = authenticate(&request, self.server)?;
+        self.server.cluster.lock().accounts.check(&user, self.database, &["LOAD_PRIV"])?;
         let headers = Headers::parse(request.headers())?;
         let max_bytes = u64::from(self.settings.streaming_load_max_mb) << 20;
         let framings = [CONTENT_LENGTH, TRANSFER_ENCODING].map(|name| request.headers().contains_key(name));

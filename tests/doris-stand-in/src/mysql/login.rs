@@ -5,7 +5,7 @@ use sha1::{Digest, Sha1};
 
 use super::packets::Packets;
 use super::reply::{AUTOCOMMIT, UTF8};
-use crate::USER;
+use crate::Server;
 use crate::sql::SERVER_VERSION;
 
 const PLUGIN: &[u8] = b"mysql_native_password";
@@ -14,6 +14,7 @@ const LONG_PASSWORD: u32 = 1;
 const LONG_FLAG: u32 = 1 << 2;
 const CONNECT_WITH_DB: u32 = 1 << 3;
 const PROTOCOL_41: u32 = 1 << 9;
+const SSL: u32 = 1 << 11;
 const SECURE_CONNECTION: u32 = 1 << 15;
 const MULTI_STATEMENTS: u32 = 1 << 16;
 const MULTI_RESULTS: u32 = 1 << 17;
@@ -30,7 +31,7 @@ const CAPABILITIES: u32 = LONG_PASSWORD
 pub struct Login {
     pub user: String,
     pub database: Option<String>,
-    pub is_root: bool,
+    pub is_proven: bool,
     pub has_password: bool,
 }
 
@@ -41,10 +42,10 @@ struct Response<'a> {
     plugin: &'a [u8],
 }
 
-pub async fn handshake(packets: &mut Packets, password: &str) -> Result<Login> {
+pub async fn handshake(mut packets: Packets, server: &Server) -> Result<(Packets, Login)> {
     let random = uuid::Uuid::new_v4();
     let salt = &random.simple().to_string().into_bytes()[..20];
-    let capabilities = CAPABILITIES.to_le_bytes();
+    let capabilities = (CAPABILITIES | server.frontend_certificate.as_ref().map_or(0, |_| SSL)).to_le_bytes();
     let connection_id = &random.as_bytes()[14..];
     let greeting: [&[u8]; 16] = [
         &[10],
@@ -66,7 +67,12 @@ pub async fn handshake(packets: &mut Packets, password: &str) -> Result<Login> {
     ];
     packets.write(&greeting.concat()).await?;
 
-    let message = packets.read().await?;
+    let mut message = packets.read().await?;
+    let asks_for_tls = message.first_chunk().is_some_and(|&flags| u32::from_le_bytes(flags) & SSL != 0);
+    if let Some(certificate) = server.frontend_certificate.as_ref().filter(|_| asks_for_tls) {
+        packets = packets.secure(certificate).await?;
+        message = packets.read().await?;
+    }
     let response = parse_response(&message).context("malformed handshake response")?;
     let proof = if response.plugin == PLUGIN {
         response.proof.to_vec()
@@ -75,12 +81,13 @@ pub async fn handshake(packets: &mut Packets, password: &str) -> Result<Login> {
         packets.read().await?
     };
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Login {
+    let login = Login {
         user: text(response.user),
         database: Some(text(response.database)).filter(|name| !name.is_empty()),
         has_password: !proof.is_empty(),
-        is_root: response.user == USER.as_bytes() && proof == scramble(password, salt),
-    })
+        is_proven: server.password_of(&text(response.user)).is_some_and(|password| proof == scramble(&password, salt)),
+    };
+    Ok((packets, login))
 }
 
 fn parse_response(message: &[u8]) -> Option<Response<'_>> {

@@ -24,10 +24,9 @@ const PING: u8 = 0x0E;
 const RESET_CONNECTION: u8 = 0x1F;
 
 pub async fn serve(stream: TcpStream, server: Arc<Server>) -> Result<()> {
-    let mut packets = Packets::new(stream);
-    let login = login::handshake(&mut packets, &server.password).await?;
+    let (mut packets, login) = login::handshake(Packets::new(Box::new(stream)), &server).await?;
     let is_reader = !login.has_password && server.cluster.lock().readers.contains_key(&login.user);
-    if !login.is_root && !is_reader {
+    if !login.is_proven && !is_reader {
         let text = format!("Access denied for user '{}@127.0.0.1'", login.user);
         packets.write(&reply::error(ACCESS_DENIED, "28000", &text)).await?;
         return packets.flush().await;

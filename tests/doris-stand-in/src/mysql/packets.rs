@@ -2,21 +2,26 @@
 
 use anyhow::{Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufStream};
-use tokio::net::TcpStream;
 
 use super::MAX_MESSAGE_BYTES;
+use crate::tls::{Certificate, Stream};
 
 const MAX_PACKET_BYTES: usize = 0xFF_FFFF;
 const BUFFER_BYTES: usize = 64 * 1024;
 
 pub struct Packets {
-    stream: BufStream<TcpStream>,
+    stream: BufStream<Stream>,
     number: u8,
 }
 
 impl Packets {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: Stream) -> Self {
         Self { stream: BufStream::with_capacity(BUFFER_BYTES, BUFFER_BYTES, stream), number: 0 }
+    }
+
+    /// Goes on over TLS. The buffer stays underneath, because it may hold the start of the client's hello.
+    pub async fn secure(self, certificate: &Certificate) -> Result<Self> {
+        Ok(Self { number: self.number, ..Self::new(certificate.secure(self.stream).await?) })
     }
 
     /// Sends what was written, then waits for the client's next message.

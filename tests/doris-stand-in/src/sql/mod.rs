@@ -2,6 +2,7 @@
 
 mod insert;
 mod parse;
+mod privileges;
 mod query;
 mod session;
 mod show;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::query::Relation;
 use super::statement::{Item, Select, Show, Statement, TableName};
-use super::{parse, show, views, write};
+use super::{parse, privileges, show, views, write};
 use crate::table::create;
 use crate::table::names::Names;
 use crate::{Server, USER, not_modelled};
@@ -65,8 +65,7 @@ impl Session {
 
     fn execute(&mut self, statement: Statement) -> Result<Outcome> {
         let names = Names { rules: self.server.cluster.lock().settings.name_rules, unicode: self.unicode_names };
-        let only_reads = matches!(statement, Statement::Select(_) | Statement::Set { .. } | Statement::Use(_));
-        ensure!(self.user == USER || only_reads, not_modelled("any statement but SELECT from a user other than root"));
+        self.authorize(&statement)?;
         match statement {
             Statement::Select(select) => return self.select(select).map(Outcome::Rows),
             Statement::Show(show) => return self.show(show).map(Outcome::Rows),
@@ -82,6 +81,12 @@ impl Session {
                 views::define(&mut self.server.cluster.lock(), self.resolve(&name.database)?, &name.table, definition)?;
             }
             Statement::CreateUser(user) => drop(self.server.cluster.lock().readers.entry(user).or_default()),
+            Statement::CreateAccount { user, password } => {
+                self.server.cluster.lock().accounts.create(user, password)?
+            }
+            Statement::GrantOnDatabase { privileges, database, user } => {
+                self.server.cluster.lock().accounts.grant(&user, &database, &privileges)?;
+            }
             Statement::Grant(name, user) => {
                 let readers = &mut self.server.cluster.lock().readers;
                 let grants = readers.get_mut(&user).with_context(|| format!("user '{user}'@'%' does not exist"))?;
@@ -106,6 +111,21 @@ impl Session {
             }
         }
         Ok(Outcome::DONE)
+    }
+
+    fn authorize(&self, statement: &Statement) -> Result<()> {
+        let accounts = &self.server.cluster.lock().accounts;
+        if accounts.password(&self.user).is_none() {
+            let only_reads = matches!(statement, Statement::Select(_) | Statement::Set { .. } | Statement::Use(_));
+            ensure!(
+                self.user == USER || only_reads,
+                not_modelled("any statement but SELECT from a user with no password")
+            );
+            return Ok(());
+        }
+        let (database, needed) =
+            privileges::needed(statement).context(not_modelled("this statement from any user but root"))?;
+        accounts.check(&self.user, self.resolve(&database).unwrap_or_default(), needed)
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {

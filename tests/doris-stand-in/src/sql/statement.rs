@@ -35,6 +35,15 @@ pub enum Statement {
     Insert(TableName, Vec<String>, Select),
     View(TableName, views::Definition),
     CreateUser(String),
+    CreateAccount {
+        user: String,
+        password: String,
+    },
+    GrantOnDatabase {
+        privileges: Vec<String>,
+        database: String,
+        user: String,
+    },
     /// The right to read a table or a view, and the user who gets it.
     Grant(TableName, String),
     Show(Show),

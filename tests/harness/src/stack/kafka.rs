@@ -28,10 +28,16 @@ struct Broker {
 impl Kafka {
     /// A cluster of the caller's own, which it may kill.
     pub async fn start(dir: &RunDir) -> Result<Self> {
+        Self::start_with(dir, &[]).await
+    }
+
+    /// `variables` are those of the stack's script.
+    pub(super) async fn start_with(dir: &RunDir, variables: &[(&str, String)]) -> Result<Self> {
         ensure!(stack_dir().join("kafka/libs").exists(), "Kafka is not installed; run `make install`");
         let (data, port, controller_port) = (DataDir(dir.subfolder("kafka")?), Port::reserve()?, Port::reserve()?);
         let mut process = Process::new("Kafka", &stack_script("kafka"), data.0.with_extension("log"));
         process.command().arg(&data.0).arg(port.argument()).arg(controller_port.argument());
+        process.command().envs(variables.iter().cloned());
         let brokers = port.address.to_string();
         let broker = Broker { process, _data: data, port, _controller_port: controller_port };
         let mut cluster = Self { brokers, namespace: String::new(), broker: Some(broker) };

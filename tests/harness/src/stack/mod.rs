@@ -5,6 +5,7 @@ mod kafka;
 mod mysql;
 mod release;
 mod replica;
+mod secured_kafka;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use doris::Doris;
 pub use kafka::Kafka;
 pub use mysql::{BinlogPosition, MySql, Refusal};
 pub use release::Release;
+pub use secured_kafka::Listeners;
 
 use crate::process::Process;
 use crate::{PipelineBuilder, RunDir, wait_for};

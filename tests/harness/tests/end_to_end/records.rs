@@ -40,6 +40,13 @@ fn client(stack: &Stack) -> ClientConfig {
 }
 
 fn read(stack: &Stack, topic: &str, partitions: i32) -> Result<Vec<Record>> {
+    let parse =
+        |(partition, key, value): (_, _, String)| Ok(Record { partition, key, value: serde_json::from_str(&value)? });
+    raw(stack, topic, partitions)?.into_iter().map(parse).collect()
+}
+
+/// Each record's partition, key and value.
+pub fn raw(stack: &Stack, topic: &str, partitions: i32) -> Result<Vec<(i32, String, String)>> {
     let consumer: BaseConsumer = client(stack).set("group.id", "test").set("enable.partition.eof", "true").create()?;
     let mut list = TopicPartitionList::new();
     (0..partitions).try_for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning))?;
@@ -50,9 +57,8 @@ fn read(stack: &Stack, topic: &str, partitions: i32) -> Result<Vec<Record>> {
             Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
             message => {
                 let message = message?;
-                let key = String::from_utf8(message.key().context("no key")?.to_vec())?;
-                let value = serde_json::from_slice(message.payload().context("no value")?)?;
-                records.push(Record { partition: message.partition(), key, value });
+                let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap_or_default().to_vec());
+                records.push((message.partition(), text(message.key())?, text(message.payload())?));
             }
         }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::net::{TcpListener, TcpSocket};
 
 /// Starts every password here, right or wrong.
-const SECRET: &str = "hunter2";
+pub const SECRET: &str = "hunter2";
 const MYSQL_PASSWORD: &str = "hunter2 my'sql#";
 const DORIS_PASSWORD: &str = "hunter2:do@ris/";
 
@@ -32,7 +32,7 @@ async fn guarded_stack(label: &str) -> Result<Stack> {
 }
 
 /// The process must end with `code`, after one error that names `fix`.
-async fn assert_refused(pipeline: PipelineBuilder, role: Role, code: i32, fix: &str) -> Result<()> {
+pub async fn assert_refused(pipeline: PipelineBuilder, role: Role, code: i32, fix: &str) -> Result<()> {
     let mut pipeline = pipeline.start(&[role])?;
     let status = pipeline.service(role).wait_for_exit().await?;
     let log = pipeline.service(role).log();

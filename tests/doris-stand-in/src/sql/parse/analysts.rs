@@ -1,13 +1,13 @@
 //! Parses what analysts build on tables: views, materialized views, indexes, users and grants.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::ddl::property;
 use super::select::select;
 use super::table_name;
 use super::tokens::Tokens;
 use crate::not_modelled;
-use crate::sql::statement::{Show, Statement, Write};
+use crate::sql::statement::{Show, Statement, TableName, Write};
 use crate::sql::views::Definition;
 use crate::table::additions::Edit;
 
@@ -46,13 +46,30 @@ pub fn statement(tokens: &mut Tokens) -> Result<Option<Statement>> {
         edit(table_name(tokens)?, Edit::DropIndex(name))
     } else if tokens.eat("CREATE USER IF NOT EXISTS") {
         Statement::CreateUser(tokens.text()?)
-    } else if tokens.eat("GRANT SELECT_PRIV ON") {
-        let table = table_name(tokens)?;
-        tokens.expect("TO")?;
-        Statement::Grant(table, tokens.text()?)
+    } else if let Some(user) = tokens.after("CREATE USER", Tokens::name)? {
+        tokens.expect("IDENTIFIED BY")?;
+        Statement::CreateAccount { user, password: tokens.text()? }
+    } else if tokens.eat("GRANT") {
+        grant(tokens)?
     } else {
         return Ok(None);
     }))
+}
+
+fn grant(tokens: &mut Tokens) -> Result<Statement> {
+    let privileges = tokens.separated(",", |tokens| Ok(tokens.word()?.to_uppercase()))?;
+    tokens.expect("ON")?;
+    let first = tokens.name()?;
+    if let Some(user) = tokens.after(". * TO", Tokens::name)? {
+        return Ok(Statement::GrantOnDatabase { privileges, database: first, user });
+    }
+    ensure!(privileges == ["SELECT_PRIV"], not_modelled("any privilege on a table but SELECT_PRIV"));
+    let table = match tokens.after(".", Tokens::name)? {
+        Some(table) => TableName { database: Some(first), table },
+        None => TableName { database: None, table: first },
+    };
+    tokens.expect("TO")?;
+    Ok(Statement::Grant(table, tokens.text()?))
 }
 
 fn name_on(tokens: &mut Tokens) -> Result<String> {

@@ -1,0 +1,149 @@
+//! Which topic a table's rows go to, and whether it can take them.
+//!
+//! Invariant: a topic that was deleted under a table is never used again, even if it is made anew. Writers and fences
+//! still hold offsets of the old one, and would pass over as many rows of the new.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_kafka::{Cluster, Opened, TopicKind, TopicUuid, TopicWatch};
+use lockstep_table::TableName;
+use lockstep_wire::{Topics, collision_form};
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{self, Write};
+
+const BYTES_PER_PARTITION: u64 = 2 << 30;
+/// A broker that lags may not know a topic, so it is asked again after this long.
+const SECOND_OPINION: Duration = Duration::from_secs(1);
+
+/// What the checkpoint knows of a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Known {
+    Used(TopicUuid),
+    Lost,
+}
+
+/// Gives out names that Kafka can tell apart.
+pub struct Namer {
+    topics: Topics,
+    /// Each name in Kafka or given out, by its collision form.
+    taken: HashMap<String, String>,
+}
+
+impl Namer {
+    pub fn new(topics: Topics, existing: impl IntoIterator<Item = String>) -> Self {
+        Self { topics, taken: existing.into_iter().map(|topic| (collision_form(&topic), topic)).collect() }
+    }
+
+    pub fn choose(&mut self, name: &TableName, is_lost: impl Fn(&str) -> bool) -> String {
+        let collides = |topic: &str| self.taken.get(&collision_form(topic)).is_some_and(|other| other != topic);
+        let topic = self.topics.rows(name, |topic| collides(topic) || is_lost(topic));
+        self.taken.insert(collision_form(&topic), topic.clone());
+        topic
+    }
+}
+
+pub fn partitions_for(config: &lockstep_config::Kafka, source_bytes: u64) -> usize {
+    config
+        .partitions
+        .map_or(source_bytes.div_ceil(BYTES_PER_PARTITION).clamp(1, 16) as usize, |count| count.get().into())
+}
+
+pub struct RowTopics {
+    cluster: Arc<Cluster>,
+    namer: Namer,
+    known: HashMap<String, Known>,
+    opened: HashMap<String, Opened>,
+    unsaved: Vec<Write>,
+    pub watch: Arc<TopicWatch>,
+}
+
+impl RowTopics {
+    pub fn new(cluster: Arc<Cluster>) -> Result<Self> {
+        Ok(Self {
+            namer: Namer::new(cluster.topics.clone(), cluster.list_topics()?.into_keys()),
+            watch: TopicWatch::start(&cluster),
+            cluster,
+            known: HashMap::new(),
+            opened: HashMap::new(),
+            unsaved: Vec::new(),
+        })
+    }
+
+    /// Takes up the checkpoint's topics, and opens those that tables are published on, given with the tables' sizes.
+    pub async fn resume(&mut self, known: HashMap<String, Known>, mut published: BTreeMap<String, u64>) -> Result<()> {
+        self.known = known;
+        let mut deleted = self.deleted_among(self.known.keys().cloned().collect())?;
+        if !deleted.is_empty() {
+            tokio::time::sleep(SECOND_OPINION).await;
+            deleted = self.deleted_among(deleted)?;
+        }
+        for topic in deleted {
+            let fate = published.contains_key(&topic).then_some(Known::Lost);
+            self.note(&topic, fate);
+        }
+        published.retain(|topic, _| self.known.get(topic) != Some(&Known::Lost));
+        self.open(published).await
+    }
+
+    fn deleted_among(&self, topics: Vec<String>) -> Result<Vec<String>> {
+        let in_use = topics.iter().filter_map(|topic| match self.known[topic] {
+            Known::Used(uuid) => Some((topic.as_str(), uuid)),
+            Known::Lost => None,
+        });
+        let (names, uuids): (Vec<_>, Vec<_>) = in_use.unzip();
+        let found = self.cluster.describe(&names)?.into_iter().zip(uuids).zip(names);
+        Ok(found.filter(|((presence, uuid), _)| presence.has_lost(*uuid)).map(|(_, name)| name.into()).collect())
+    }
+
+    fn note(&mut self, topic: &str, fate: Option<Known>) {
+        let before = match fate {
+            Some(known) => self.known.insert(topic.into(), known),
+            None => self.known.remove(topic),
+        };
+        if before != fate {
+            self.unsaved.push(checkpoint::topic(topic, fate));
+        }
+    }
+
+    pub fn choose(&mut self, name: &TableName) -> String {
+        self.namer.choose(name, |topic| self.known.get(topic) == Some(&Known::Lost))
+    }
+
+    /// Tries to make the topics usable, creating them for tables of the given sizes where needed.
+    pub async fn open(&mut self, wanted: BTreeMap<String, u64>) -> Result<()> {
+        let unusable = wanted.iter().filter(|(topic, _)| self.fault(topic).is_some());
+        let asked: Vec<_> =
+            unusable.map(|(topic, &bytes)| (&**topic, partitions_for(&self.cluster.config, bytes))).collect();
+        for (&(topic, _), opened) in asked.iter().zip(self.cluster.open_topics(&asked, TopicKind::Rows).await?) {
+            if let Some(description) = opened.description.filter(|_| opened.fault.is_none()) {
+                // If the id has changed meanwhile, the watch finds out.
+                let uuid = if let Some(&Known::Used(uuid)) = self.known.get(topic) { uuid } else { description.uuid };
+                self.note(topic, Some(Known::Used(uuid)));
+                self.watch.add(topic, uuid);
+            }
+            self.opened.insert(topic.into(), opened);
+        }
+        Ok(())
+    }
+
+    /// Why the topic cannot take rows.
+    pub fn fault(&self, topic: &str) -> Option<String> {
+        let unopened =
+            || Some(format!("topic {topic} was deleted, so the table is read again into one of another name"));
+        self.opened.get(topic).map_or_else(unopened, |opened| opened.fault.clone())
+    }
+
+    /// None, if the topic is out of reach.
+    pub fn partitions(&self, topic: &str) -> usize {
+        self.opened.get(topic).and_then(|opened| opened.description).map_or(0, |description| description.partitions)
+    }
+
+    pub fn checkpoint_changes(&mut self) -> Vec<Write> {
+        std::mem::take(&mut self.unsaved)
+    }
+}

@@ -1,0 +1,33 @@
+//! Whose a Doris table is. Two pipelines can both find a name free, and each would take the other's table for
+//! the one that it was about to create. So a table says who made it, in the comment of its sequence column.
+
+use lockstep_config::Config;
+use lockstep_doris::Sql;
+use lockstep_table::TableName;
+use lockstep_wire::SEQUENCE_COLUMN;
+
+use crate::plan::Obstacle;
+use crate::step::{Operation, Step};
+
+const START: &str = "Lockstep pipeline ";
+
+pub fn mark(config: &Config) -> String {
+    format!("{START}{}, sink {}", &*config.name, &*config.doris.sink)
+}
+
+/// Parks the table if the step would change another pipeline's.
+pub async fn check(sql: &Sql, step: &Step, owner: &str) -> Result<(), Obstacle> {
+    let table = match &step.operation {
+        Operation::CreateDatabase => return Ok(()),
+        Operation::Replace { live: changed }
+        | Operation::Swap { live: changed, .. }
+        | Operation::Copy { to: changed, .. } => TableName::new(&step.table.database, changed),
+        _ => step.table.clone(),
+    };
+    match sql.column_comment(&table, SEQUENCE_COLUMN).await? {
+        Some(other) if other.starts_with(START) && other != owner => Err(Obstacle::NeedsOperator(format!(
+            "Doris table {table} belongs to {other}; exclude the table from one of the two"
+        ))),
+        _ => Ok(()),
+    }
+}
