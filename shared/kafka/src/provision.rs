@@ -149,7 +149,7 @@ fn values(resource: &ConfigResource, is_wanted: impl Fn(&ConfigSource) -> bool) 
 }
 
 fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) -> Option<String> {
-    const AS_LISTED: &str = "as `lockstep topics` lists it";
+    const AS_LISTED: &str = "with the settings that `lockstep topics` lists";
     Some(match (presence, refusal) {
         (Presence::There(topic), _) if topic.may_write => return None,
         (Presence::There(_) | Presence::Hidden, _) => {
@@ -161,8 +161,8 @@ fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) ->
             format!("topic {name} is missing, and the Kafka account may not create it; create it {AS_LISTED}")
         }
         (Presence::Missing, Some(code)) => format!(
-            "Kafka refused to create topic {name}: {code}; check kafka.replication, kafka.partitions and the \
-             cluster's quotas and policies, or create it {AS_LISTED}"
+            "Kafka refused to create topic {name}: {code}; check kafka.replication, kafka.partitions and \
+             kafka.max_message_size against the cluster's quotas and policies, or create it {AS_LISTED}"
         ),
         (Presence::Missing, None) => format!("topic {name} is being deleted; wait until Kafka has finished"),
     })
