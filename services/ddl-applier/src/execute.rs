@@ -74,6 +74,14 @@ async fn refusal(sql: &Sql, step: &Step, statement: &str, message: &str) -> Obst
     if alters_a_type && INEXPRESSIBLE.iter().any(|text| message.to_lowercase().contains(text)) {
         return Obstacle::NeedsSnapshot(format!("Doris refused the ALTER: {message:?}"));
     }
+    // A repeated RENAME takes a missing table as moved, and the next change finds that it is not there.
+    let needs_table = !matches!(
+        step.operation,
+        Operation::CreateDatabase | Operation::Create { .. } | Operation::Drop | Operation::Rename { .. }
+    );
+    if needs_table && matches!(sql.describe(&step.table).await, Ok(None)) {
+        return Obstacle::NeedsSnapshot(format!("Doris table {} is gone", step.table));
+    }
     let answer = format!("Doris answered {message:?} to {statement:?}");
     // Releases word a view's objection differently, and some do not name the view.
     let views = view_fixes(sql, &step.table).await.ok().flatten();

@@ -98,9 +98,13 @@ impl Layout {
         self.with_sequence(self.columns.iter().map(|column| column.name.clone()), SEQUENCE_COLUMN.into())
     }
 
+    pub fn has_names_of(&self, live: &[LiveColumn]) -> bool {
+        self.names().iter().eq(live.iter().map(|column| &column.name))
+    }
+
     pub fn is_described_by(&self, live: &[LiveColumn]) -> bool {
         let kinds = self.with_sequence(self.columns.iter().map(|column| column.kind), DorisType::Integer { bits: 64 });
-        self.names().iter().eq(live.iter().map(|column| &column.name))
+        self.has_names_of(live)
             && kinds.iter().zip(live).all(|(kind, column)| kind.is_described_as(&column.described_type))
     }
 

@@ -7,6 +7,7 @@
 mod additions;
 mod alter;
 mod dispatch;
+mod drift;
 mod execute;
 mod fence;
 mod handover;
@@ -29,6 +30,7 @@ use lockstep_telemetry::Readiness;
 use lockstep_telemetry::metrics::TABLE_PAUSED;
 use lockstep_wire::{DdlRecord, Request};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::dispatch::Dispatcher;
@@ -85,6 +87,8 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     };
     requests.read_all(follow_pauses).await?;
     request_rebuilds_for_zone(&sink).await?;
+    let mut drift = JoinSet::new();
+    drift.spawn(drift::watch(sink.clone()));
     readiness.set_ready();
     loop {
         dispatcher.start_jobs().await?;
@@ -94,6 +98,7 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
             record = log.next() => dispatcher.read(decode(record?)?),
             request = requests.next() => follow_pauses(request?),
             ended = dispatcher.next_ended() => ended?,
+            Some(failed) = drift.join_next() => match failed?? {},
         }
     }
 }

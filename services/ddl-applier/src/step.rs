@@ -165,6 +165,16 @@ impl Step {
         }
     }
 
+    /// The names that it reads or changes.
+    pub fn tables(&self) -> Vec<TableName> {
+        let other = match &self.operation {
+            Operation::Rename { to } | Operation::Copy { to, .. } => Some(to),
+            Operation::Replace { live } | Operation::Swap { live, .. } => Some(live),
+            _ => None,
+        };
+        other.map(|name| TableName::new(&self.table.database, name)).into_iter().chain([self.table.clone()]).collect()
+    }
+
     /// Whether Doris may run it as a background job.
     pub fn may_be_heavy(&self) -> bool {
         matches!(self.operation, Operation::ModifyColumns { .. } | Operation::Reorder { .. })

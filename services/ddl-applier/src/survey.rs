@@ -6,6 +6,7 @@ use lockstep_doris::{LiveColumn, names};
 use lockstep_table::TableName;
 use lockstep_wire::Action;
 
+use crate::drift::difference;
 use crate::keep::{plan_column_copies, plan_eviction, plan_keeping, spare_kept_rows};
 use crate::lane::{Lane, Phase};
 use crate::plan::{Obstacle, Placement, Plan, Surroundings, plan_move, plan_stopgap};
@@ -50,6 +51,9 @@ impl Lane {
                 Plan { steps: Vec::new(), then: placement, outcome: Some("superseded".into()) }
             }
             Phase::Change => {
+                if matches!(change.action, Action::Alter { .. } | Action::SnapshotEnd) && !placement.is_shadow_stopgap {
+                    self.ensure_untouched(&placement).await?;
+                }
                 if matches!(change.action, Action::Create | Action::SnapshotBegin { .. } | Action::SnapshotEnd) {
                     surroundings.occupant = self.occupant(&self.name()).await?;
                     surroundings.backends = self.backends().await?;
@@ -63,6 +67,15 @@ impl Lane {
                 spare_kept_rows(plan_stopgap(&placement, change, &surroundings), &placement, &surroundings)?
             }
         }))
+    }
+
+    /// A column that someone added ahead of MySQL would pass for the ALTER's own, whatever its rows hold.
+    async fn ensure_untouched(&self, placement: &Placement) -> Result<(), Obstacle> {
+        let Some(target) = placement.target() else { return Ok(()) };
+        match self.sink.sql.describe(&target.name).await? {
+            Some(found) if target.layout.has_names_of(&found) => Ok(()),
+            found => Err(Obstacle::NeedsSnapshot(difference(target, found.is_some()))),
+        }
     }
 
     async fn backends(&self) -> Result<usize, Obstacle> {

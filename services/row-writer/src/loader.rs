@@ -14,6 +14,10 @@ use tokio::task::{self, JoinError, JoinSet};
 use crate::partitions::{Mark, Partition, PartitionId};
 use crate::table::{Admission, Origins, Table};
 
+const SLOW_LOAD: Duration = Duration::from_secs(3);
+/// A Doris that is slow for every table must not get a load for each.
+const SLOW_LOADS_PER_SLOT: usize = 3;
+
 type Attempt = (TableId, Result<(), LoadError>);
 pub type Ended = Result<(task::Id, Attempt), JoinError>;
 
@@ -140,9 +144,19 @@ impl Loader {
         self.active.iter().filter_map(due).collect::<BTreeSet<_>>().into_iter().map(|(_, id)| id).collect()
     }
 
+    /// Slow loads move to slots of their own, so that they do not hold up the other tables.
+    fn free_slots(&self) -> usize {
+        let slots = self.settings.concurrent_loads.get();
+        let is_slow = |table: &&Table| {
+            table.due().is_none() && table.loading_since().is_some_and(|since| since.elapsed() > SLOW_LOAD)
+        };
+        let slow = self.active.iter().map(|id| &self.tables[id]).filter(is_slow).count();
+        (slots + slow.min(slots * SLOW_LOADS_PER_SLOT)).saturating_sub(self.attempts.len())
+    }
+
     /// Starts as many as there are free slots.
     pub fn start(&mut self, due: Vec<TableId>) {
-        for id in due.into_iter().take(self.settings.concurrent_loads.get().saturating_sub(self.attempts.len())) {
+        for id in due.into_iter().take(self.free_slots()) {
             let frontend = self.frontend.clone();
             let spawn = |load: Load| self.attempts.spawn(async move { (id, load.send(&frontend).await) });
             self.tables.get_mut(&id).expect("due tables are known").start_attempt(spawn);

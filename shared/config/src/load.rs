@@ -41,6 +41,11 @@ impl Config {
             config.writer.buffer_size.bytes() / 2 >= config.writer.batch_size.bytes(),
             "writer.buffer_size must be at least twice writer.batch_size"
         );
+        ensure!(config.mysql.timeout.as_secs() >= 2, "mysql.timeout must be at least 2s");
+        ensure!(
+            !config.doris.query_address.is_empty() && !config.doris.http_address.is_empty(),
+            "doris.query_address and doris.http_address each need at least one host:port"
+        );
         config.check_security()?;
         Ok(config)
     }

@@ -53,6 +53,14 @@ pub struct Mysql {
     pub exclude: List<String>,
     /// The replica id under which the binlog is read. Unset, it is derived from `name` and the Kafka cluster's id.
     pub server_id: Option<NonZeroU32>,
+    /// How long a connection may be silent before it is replaced, at least `2s`. A query that the server is still working on may take longer.
+    #[serde(default = "half_minute", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub timeout: Duration,
+}
+
+fn half_minute() -> Duration {
+    Duration::from_secs(30)
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -129,10 +137,10 @@ pub enum Compression {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Doris {
-    /// `host:port` of a frontend's MySQL protocol, usually port 9030.
-    pub query_address: Address,
-    /// `host:port` of a frontend's HTTP server, usually port 8030.
-    pub http_address: Address,
+    /// `host:port` of one or more frontends' MySQL protocol, usually port 9030. When one fails, the next is used.
+    pub query_address: List<Address>,
+    /// `host:port` of one or more frontends' HTTP servers, usually port 8030.
+    pub http_address: List<Address>,
     /// The account.
     pub user: String,
     /// Its password.
@@ -158,9 +166,17 @@ pub struct Doris {
     /// The zone in which TIMESTAMP values are stored, such as `+08:00` or `Asia/Shanghai`. A change rebuilds the tables that have such a column.
     #[serde(default)]
     pub time_zone: Zone,
+    /// How often each table's columns are checked for [changes made by hand](failures.md#doris), at no more than 40 tables a second.
+    #[serde(default = "minute", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub check_interval: Duration,
     /// Names this applier and its writers. Sinks with different names follow one capture independently.
     #[serde(default = "Name::default_sink")]
     pub sink: Name,
+}
+
+fn minute() -> Duration {
+    Duration::from_secs(60)
 }
 
 impl Doris {
@@ -228,7 +244,7 @@ pub struct Writer {
     pub batch_size: Size,
     /// The rows that a writer holds in memory, over all tables.
     pub buffer_size: Size,
-    /// Loads that a writer runs at once, at least 1.
+    /// Loads that a writer runs at once, at least 1. Those that take over 3 seconds do not count, up to three times as many.
     pub concurrent_loads: NonZeroUsize,
 }
 

@@ -1,9 +1,10 @@
-//! A frontend's HTTP interface: which backends are alive, and what became of a label.
+//! The frontends' HTTP interface: which backends are alive, and what became of a label.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use lockstep_config::{Address, DorisPort};
 use lockstep_tls::{Trust, certificate_fix};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
@@ -17,6 +18,8 @@ pub struct Frontend {
     client: reqwest::Client,
     config: lockstep_config::Doris,
     rotation: Mutex<Rotation>,
+    /// The place in `http_address` of the frontend that answered last.
+    preferred: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -35,8 +38,9 @@ impl Frontend {
             .no_proxy()
             .connect_timeout(LIMIT)
             .build()?;
-        let frontend = Self { client, config: config.clone(), rotation: Mutex::default() };
-        frontend.live_backends().await?;
+        let frontend =
+            Self { client, config: config.clone(), rotation: Mutex::default(), preferred: AtomicUsize::new(0) };
+        frontend.list_backends().await?;
         Ok(frontend)
     }
 
@@ -58,22 +62,48 @@ impl Frontend {
         Ok(self.get::<Listing>(&["api", "backends"], &[]).await?.backends)
     }
 
-    /// The backends in turn.
-    pub(crate) async fn next_backend(&self) -> Result<Address> {
-        let rotation = || self.rotation.lock().expect("never poisoned");
-        let stale = rotation().listed.is_none_or(|listed| listed.elapsed() > BACKENDS_STAY_FRESH);
-        if stale {
-            let configured = &self.config.backends;
-            let mut backends = if configured.is_empty() { self.live_backends().await? } else { configured.to_vec() };
-            // Writers that start together should not all choose the first.
-            let start = std::process::id() as usize ^ lockstep_wire::unix_millis() as usize;
-            let start = start.checked_rem(backends.len()).context("Doris has no live backend")?;
+    fn rotation(&self) -> MutexGuard<'_, Rotation> {
+        self.rotation.lock().expect("never poisoned")
+    }
+
+    async fn list_backends(&self) -> Result<()> {
+        self.rotation().listed = Some(Instant::now());
+        let (live, configured) = (self.live_backends().await, &self.config.backends);
+        let mut backends =
+            if configured.is_empty() { live.as_deref().unwrap_or_default() } else { configured }.to_vec();
+        // Writers that start together should not all choose the first.
+        let start = std::process::id() as usize ^ lockstep_wire::unix_millis() as usize;
+        if let Some(start) = start.checked_rem(backends.len()) {
             backends.rotate_left(start);
-            *rotation() = Rotation { backends, listed: Some(Instant::now()) };
+            self.rotation().backends = backends;
         }
-        let backends = &mut rotation().backends;
+        live.map(drop)
+    }
+
+    /// The backends in turn. Loads need no frontend of ours, so the last listing serves while none answers.
+    pub(crate) async fn next_backend(&self) -> Result<Address> {
+        let is_stale = |rotation: &Rotation| {
+            rotation.backends.is_empty() || rotation.listed.is_none_or(|listed| listed.elapsed() > BACKENDS_STAY_FRESH)
+        };
+        let is_due = is_stale(&self.rotation());
+        let listed = if is_due { self.list_backends().await } else { Ok(()) };
+        let backends = &mut self.rotation().backends;
+        if backends.is_empty() {
+            listed?;
+            bail!("Doris has no live backend");
+        }
         backends.rotate_left(1);
         Ok(backends[0].clone())
+    }
+
+    /// Leaves a backend that did not answer out, until the next listing.
+    pub(crate) fn avoid(&self, backend: &Address) {
+        let mut rotation = self.rotation();
+        if rotation.backends.iter().any(|other| other != backend) {
+            rotation.backends.retain(|other| other != backend);
+        } else {
+            rotation.listed = None;
+        }
     }
 
     pub(crate) async fn load_state(&self, database: &str, label: &str) -> Result<String> {
@@ -96,7 +126,28 @@ impl Frontend {
         Ok(self.client.request(method, url).basic_auth(&self.config.user, Some(password.expose())).timeout(LIMIT))
     }
 
+    /// Tries each frontend once.
     async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T> {
+        let (frontends, first) = (&self.config.http_address, self.preferred.load(Ordering::Relaxed));
+        let mut causes = Vec::new();
+        for index in (first..frontends.len()).chain(0..first) {
+            match self.get_from(&frontends[index], path, query).await {
+                Ok(data) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Ok(data);
+                }
+                Err(error) => causes.push(format!("{error:#}")),
+            }
+        }
+        bail!(causes.join(". "))
+    }
+
+    async fn get_from<T: DeserializeOwned>(
+        &self,
+        server: &Address,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<T> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Reply {
@@ -104,7 +155,6 @@ impl Frontend {
             msg: String,
             data: serde_json::Value,
         }
-        let server = &self.config.http_address;
         let ask = async |server: &Address| {
             self.request(Method::GET, DorisPort::Http, server, path)?.query(query).send().await.map_err(|error| {
                 let cause = cause_of(&error.into());

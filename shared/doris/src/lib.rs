@@ -3,6 +3,7 @@
 mod frontend;
 pub mod names;
 mod reply;
+mod sessions;
 mod sql;
 mod stream_load;
 mod types;

@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) const BAD_VALUE: &str = "correct the row in MySQL, or make Doris take it";
-const CHANGED_TABLE: &str = "undo what was done to the table in Doris";
+const CHANGED_TABLE: &str = "undo what was done to the table in Doris, or wait for the applier to rebuild it";
 
 /// Failures that the same load would meet again. Any other is retried.
 const REJECTIONS: [(&str, &str); 10] = [

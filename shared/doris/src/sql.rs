@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstep_config::DorisPort;
 use lockstep_table::{TableName, quote_identifier};
-use lockstep_tls::{Login, Trust};
-use mysql_async::prelude::Queryable;
-use mysql_async::{OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
+use mysql_async::Row;
+
+use crate::sessions::Sessions;
 
 /// Longer than Doris's own limit on a DELETE that finds few rows, and on any metadata change.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(900);
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const SHOW_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SqlError {
@@ -21,18 +20,6 @@ pub enum SqlError {
     /// The statement did not run.
     #[error("Doris answered {0:?}")]
     Refused(String),
-}
-
-impl From<mysql_async::Error> for SqlError {
-    fn from(error: mysql_async::Error) -> Self {
-        const PASSING: [&str; 4] = ["is not NORMAL", "in the COMMITTED state", "orward", "imeout"];
-        match error {
-            mysql_async::Error::Server(error) if !PASSING.iter().any(|text| error.message.contains(text)) => {
-                Self::Refused(error.message)
-            }
-            other => Self::Unavailable(other.to_string()),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,74 +41,51 @@ impl AlterJob {
     }
 }
 
-pub struct Sql(Pool);
+pub struct Sql(Sessions);
 
 impl Sql {
     pub async fn connect(config: &lockstep_config::Doris) -> Result<Self> {
-        let limits = PoolConstraints::new(1, 16).expect("the minimum is below the maximum");
-        let uses_tls = config.uses_tls(DorisPort::Query);
-        let trust = uses_tls.then(|| Trust::load("doris", config.ca_file.as_deref())).transpose()?;
-        let options = OptsBuilder::default()
-            .ssl_opts(trust.as_ref().map(Trust::for_mysql))
-            .ip_or_hostname(&config.query_address.host)
-            .tcp_port(config.query_address.port)
-            .user(Some(&config.user))
-            .pass(Some(config.secret()?.expose()))
-            // With these three set, the driver asks for no variable that Doris lacks.
-            .prefer_socket(false)
-            .max_allowed_packet(Some(64 << 20))
-            .wait_timeout(Some(600))
-            .init(vec!["SET enable_unicode_name_support = true", "SET delete_without_partition = true", "SYNC"])
-            .pool_opts(PoolOpts::new().with_constraints(limits).with_reset_connection(false));
-        let pool = Pool::new(options);
-        let address = &config.query_address;
-        match tokio::time::timeout(CONNECT_LIMIT, pool.get_conn()).await {
-            Ok(Ok(_)) => Ok(Self(pool)),
-            Ok(Err(error)) => {
-                Err(Login { server: "Doris", address, setting: "doris.query_address", uses_tls }.explain(error))
-            }
-            Err(_) => anyhow::bail!("Doris at {address} does not answer; check doris.query_address, usually port 9030"),
-        }
+        Sessions::open(config).await.map(Self)
     }
 
     pub async fn query(&self, sql: &str) -> Result<Vec<Row>, SqlError> {
-        let run = async {
-            // A refused login says nothing about the statement.
-            let mut connection = self.0.get_conn().await.map_err(|error| SqlError::Unavailable(error.to_string()))?;
-            Ok(connection.query(sql).await?)
-        };
-        let result = tokio::time::timeout(STATEMENT_LIMIT, run).await;
-        result.unwrap_or_else(|_| Err(SqlError::Unavailable(format!("no answer in {STATEMENT_LIMIT:?}"))))
+        self.0.query(sql, STATEMENT_LIMIT).await
+    }
+
+    async fn show(&self, sql: &str) -> Result<Vec<Row>, SqlError> {
+        self.0.query(sql, SHOW_LIMIT).await
     }
 
     /// The table's visible columns, or `None` if there is no such table.
     pub async fn describe(&self, table: &TableName) -> Result<Option<Vec<LiveColumn>>, SqlError> {
-        match self.query(&format!("DESC {}", table.quoted())).await {
+        match self.show(&format!("DESC {}", table.quoted())).await {
             Ok(rows) => {
                 let column = |row: &Row| LiveColumn { name: text(row, "Field"), described_type: text(row, "Type") };
                 Ok(Some(rows.iter().map(column).collect()))
             }
-            // Releases word "no such table" differently, so the listings decide.
-            Err(SqlError::Refused(_)) if !self.is_listed(table).await? => Ok(None),
+            // Releases word "no such table" differently, so the listings decide. They also lack a forbidden table.
+            Err(SqlError::Refused(message)) if !message.contains(" denied") && !self.is_listed(table).await? => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
 
     async fn is_listed(&self, table: &TableName) -> Result<bool, SqlError> {
         let has = |rows: Vec<Row>, name: &str| rows.iter().any(|row| text(row, 0) == name);
-        Ok(has(self.query("SHOW DATABASES").await?, &table.database)
-            && has(self.query(&format!("SHOW TABLES FROM {}", quote_identifier(&table.database))).await?, &table.table))
+        Ok(has(self.show("SHOW DATABASES").await?, &table.database)
+            && has(self.show(&format!("SHOW TABLES FROM {}", quote_identifier(&table.database))).await?, &table.table))
     }
 
     /// What `SHOW CREATE TABLE` prints.
     pub async fn definition(&self, table: &TableName) -> Result<String, SqlError> {
-        let rows = self.query(&format!("SHOW CREATE TABLE {}", table.quoted())).await?;
+        let rows = self.show(&format!("SHOW CREATE TABLE {}", table.quoted())).await?;
         Ok(rows.first().map(|row| text(row, 1)).unwrap_or_default())
     }
 
     /// The names of the table's synchronous materialized views and rollups.
     pub async fn materialized_views(&self, table: &TableName) -> Result<Vec<String>, SqlError> {
-        let rows = self.query(&format!("DESC {} ALL", table.quoted())).await?;
+        let rows = self.show(&format!("DESC {} ALL", table.quoted())).await?;
         // The table itself comes first, and a running ALTER lists its copies.
         let names = rows.iter().skip(1).map(|row| text(row, "IndexName"));
         Ok(names.filter(|name| !name.is_empty() && !name.starts_with("__doris_shadow_")).collect())
@@ -129,7 +93,7 @@ impl Sql {
 
     /// `None` if Doris shows no such table or column.
     pub async fn column_comment(&self, table: &TableName, column: &str) -> Result<Option<String>, SqlError> {
-        match self.query(&format!("SHOW FULL COLUMNS FROM {}", table.quoted())).await {
+        match self.show(&format!("SHOW FULL COLUMNS FROM {}", table.quoted())).await {
             Ok(rows) => Ok(rows.iter().find(|row| text(row, "Field") == column).map(|row| text(row, "Comment"))),
             Err(SqlError::Refused(_)) => Ok(None),
             Err(error) => Err(error),
@@ -138,7 +102,7 @@ impl Sql {
 
     /// The table's newest schema-change job.
     pub async fn latest_job(&self, table: &TableName) -> Result<Option<AlterJob>, SqlError> {
-        let rows = self.query(&format!("SHOW ALTER TABLE COLUMN FROM {}", quote_identifier(&table.database))).await?;
+        let rows = self.show(&format!("SHOW ALTER TABLE COLUMN FROM {}", quote_identifier(&table.database))).await?;
         let jobs =
             rows.iter().filter(|row| text(row, "TableName").eq_ignore_ascii_case(&table.table)).map(|row| AlterJob {
                 id: text(row, "JobId").parse().unwrap_or_default(),

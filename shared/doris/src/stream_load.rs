@@ -79,6 +79,7 @@ impl Load {
         backend: &Address,
         error: anyhow::Error,
     ) -> Result<(), LoadError> {
+        frontend.avoid(backend);
         if error.downcast_ref().is_some_and(reqwest::Error::is_connect) {
             let cause = cause_of(&error);
             let fix = tls_fix(&cause, "doris.backends", "backends")

@@ -1,0 +1,119 @@
+//! Finds tables that people changed, renamed or dropped in Doris, and has them rebuilt.
+//!
+//! Nothing else would notice, because Doris answers `Success` to a load that names a column it lacks.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_config::Policy;
+use lockstep_doris::LiveColumn;
+use lockstep_telemetry::Parked;
+use lockstep_wire::{Request, SchemaVersion, TableId, TableState};
+
+use crate::plan::Placed;
+use crate::store::Stored;
+use crate::{NAME, Sink};
+
+/// Keeps a round of many tables cheap for Doris.
+const LEAST_PAUSE: Duration = Duration::from_millis(25);
+
+/// A difference for which a snapshot was asked.
+struct Reported {
+    version: SchemaVersion,
+    found: Option<Vec<LiveColumn>>,
+}
+
+struct Rounds {
+    sink: Arc<Sink>,
+    reported: HashMap<TableId, Reported>,
+    parked: HashMap<TableId, Option<Parked>>,
+}
+
+pub async fn watch(sink: Arc<Sink>) -> Result<Infallible> {
+    let mut rounds = Rounds { sink: sink.clone(), reported: HashMap::new(), parked: HashMap::new() };
+    loop {
+        let tables = sink.store.find(|stored| stored.writers.topic.is_some()).into_iter().map(|stored| stored.writers);
+        let tables: Vec<_> = tables.collect();
+        rounds.parked.retain(|id, _| tables.iter().any(|table| table.table == *id));
+        let pause = (sink.config.check_interval / (tables.len() as u32 + 1)).max(LEAST_PAUSE);
+        tokio::time::sleep(pause).await;
+        for table in tables {
+            rounds.check(&table).await?;
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+/// The table that rows go to, unless the applier is changing it.
+fn at_rest(stored: &Stored) -> Option<(TableState, Placed)> {
+    let is_at_rest = stored.plan.is_none() && stored.writers.topic.is_some();
+    stored.placement.target().filter(|_| is_at_rest).map(|target| (stored.writers.clone(), target.clone()))
+}
+
+impl Rounds {
+    async fn check(&mut self, table: &TableState) -> Result<()> {
+        let (sink, id) = (&self.sink, table.table);
+        let look = || sink.store.with(id, &table.name, |stored| at_rest(stored));
+        let before = look();
+        let Some((TableState { name, version, .. }, target)) = before.clone() else { return Ok(()) };
+        // Whoever paused it may be working on it.
+        if sink.pauses.borrow().tables.contains(&name) {
+            return Ok(());
+        }
+        let found = match sink.sql.describe(&target.name).await {
+            Ok(found) => found,
+            Err(error) => {
+                tracing::warn!(table = %name, "cannot check its columns in Doris: {error}");
+                return Ok(());
+            }
+        };
+        if found.as_ref().is_some_and(|found| target.layout.is_described_by(found)) {
+            self.reported.remove(&id);
+            self.parked.remove(&id);
+            return Ok(());
+        }
+        // Another table's plan can move this one. Once it has ended, this one's record shows that.
+        let is_being_moved = |other: &Stored| {
+            other.plan.iter().flat_map(|plan| &plan.steps).any(|step| step.tables().contains(&target.name))
+        };
+        let reported = self.reported.get(&id);
+        if !sink.store.find(is_being_moved).is_empty()
+            || look() != before
+            || reported.is_some_and(|reported| reported.version == version)
+        {
+            return Ok(());
+        }
+        // A release of Doris that spells a type in a new way must not cause one rebuild after another.
+        if found.as_ref().is_some_and(|found| target.layout.has_names_of(found))
+            && reported.is_some_and(|reported| reported.found == found)
+        {
+            let reason = format!(
+                "Doris table {} has other types than it was just rebuilt with. If someone changed them, run \
+                 `lockstep resync` on it; otherwise report this",
+                target.name
+            );
+            Parked::set(self.parked.entry(id).or_default(), NAME, &name, reason);
+            return Ok(());
+        }
+        let reason = difference(&target, found.is_some());
+        tracing::warn!(table = %name, "asking for a snapshot: {reason}");
+        // Under a keep policy only a resync discards the rows that wait for a table which is gone.
+        let keeps = !Policy::of(&name, &sink.tables).keep_on.is_empty();
+        let request =
+            if keeps { Request::Resync { table: name } } else { Request::Rebuild { table: id, version, reason } };
+        sink.sender.request(&request).await?;
+        self.reported.insert(id, Reported { version, found });
+        Ok(())
+    }
+}
+
+pub fn difference(table: &Placed, exists: bool) -> String {
+    format!(
+        "someone {} Doris table {}",
+        if exists { "changed the columns of" } else { "dropped or renamed" },
+        table.name
+    )
+}

@@ -1,0 +1,152 @@
+//! SQL sessions with one frontend at a time.
+//!
+//! A frontend shows its own statements at once, and another's only after SYNC. So all sessions move together, and
+//! each begins with SYNC.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use lockstep_config::DorisPort;
+use lockstep_tls::{Login, Trust};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::SqlError;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const MOST_SESSIONS: usize = 16;
+
+/// What an error from Doris says about trying again.
+#[derive(Debug, PartialEq)]
+enum Trouble {
+    /// The table is not ready for the statement yet.
+    Busy,
+    /// The frontend cannot reach its master, or has fallen behind it.
+    CutOff,
+    Refusal,
+}
+
+fn trouble(message: &str, sql: &str) -> Trouble {
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|c: char| !c.is_alphanumeric() && c != '_')
+    }
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    // The message may repeat a name, such as `session_timeouts`.
+    let is_sign =
+        |word: &str| (word.contains("orward") || word.contains("imeout")) && words(sql).all(|name| name != word);
+    if says(&["is not NORMAL", "in the COMMITTED state"]) {
+        Trouble::Busy
+    } else if says(&["master client", "is not ready"]) || words(message).any(is_sign) {
+        Trouble::CutOff
+    } else {
+        Trouble::Refusal
+    }
+}
+
+pub(crate) struct Sessions {
+    config: lockstep_config::Doris,
+    current: Mutex<Arc<Chosen>>,
+    /// Keeps the wait for a free session out of the time limits.
+    free: Semaphore,
+}
+
+struct Chosen {
+    index: usize,
+    pool: Pool,
+}
+
+impl Chosen {
+    /// Reads the password again, in case that is why the last frontend failed.
+    fn new(config: &lockstep_config::Doris, index: usize) -> Result<Arc<Self>> {
+        let limits = PoolConstraints::new(1, MOST_SESSIONS).expect("the minimum is below the maximum");
+        let trust = config.uses_tls(DorisPort::Query).then(|| Trust::load("doris", config.ca_file.as_deref()));
+        let options = OptsBuilder::default()
+            .ssl_opts(trust.transpose()?.as_ref().map(Trust::for_mysql))
+            .ip_or_hostname(&config.query_address[index].host)
+            .tcp_port(config.query_address[index].port)
+            .tcp_keepalive(Some(Duration::from_secs(30)))
+            .user(Some(&config.user))
+            .pass(Some(config.secret()?.expose()))
+            // With these three set, the driver asks for no variable that Doris lacks.
+            .prefer_socket(false)
+            .max_allowed_packet(Some(64 << 20))
+            .wait_timeout(Some(600))
+            .init(vec!["SET enable_unicode_name_support = true", "SET delete_without_partition = true", "SYNC"])
+            .pool_opts(PoolOpts::new().with_constraints(limits).with_reset_connection(false));
+        Ok(Arc::new(Self { index, pool: Pool::new(options) }))
+    }
+}
+
+impl Sessions {
+    /// Also proves the login, on some frontend.
+    pub async fn open(config: &lockstep_config::Doris) -> Result<Self> {
+        let current = Mutex::new(Chosen::new(config, 0)?);
+        let sessions = Self { config: config.clone(), current, free: Semaphore::new(MOST_SESSIONS) };
+        sessions.connect().await?;
+        Ok(sessions)
+    }
+
+    pub async fn query(&self, sql: &str, limit: Duration) -> Result<Vec<Row>, SqlError> {
+        let _permit = self.free.acquire().await;
+        // A refused login says nothing about the statement.
+        let (chosen, mut connection) =
+            self.connect().await.map_err(|error| SqlError::Unavailable(format!("{error:#}")))?;
+        let cause = match timeout(limit, connection.query(sql)).await {
+            Ok(Ok(rows)) => return Ok(rows),
+            Ok(Err(mysql_async::Error::Server(error))) => match trouble(&error.message, sql) {
+                Trouble::Busy => return Err(SqlError::Unavailable(error.message)),
+                Trouble::Refusal => return Err(SqlError::Refused(error.message)),
+                Trouble::CutOff => error.message,
+            },
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {limit:?}"),
+        };
+        let cause = self.move_on(&chosen).map_or_else(|error| format!("{error:#}"), |()| cause);
+        Err(SqlError::Unavailable(cause))
+    }
+
+    /// Tries each frontend once.
+    async fn connect(&self) -> Result<(Arc<Chosen>, Conn)> {
+        let mut causes = Vec::new();
+        for _ in self.config.query_address.iter() {
+            let chosen = self.current.lock().expect("never poisoned").clone();
+            let (address, uses_tls) =
+                (&self.config.query_address[chosen.index], self.config.uses_tls(DorisPort::Query));
+            causes.push(match timeout(CONNECT_LIMIT, chosen.pool.get_conn()).await {
+                Ok(Ok(connection)) => return Ok((chosen, connection)),
+                Ok(Err(error)) => Login { server: "Doris", address, setting: "doris.query_address", uses_tls }
+                    .explain(error)
+                    .to_string(),
+                Err(_) => format!("Doris at {address} does not answer; check doris.query_address, usually port 9030"),
+            });
+            self.move_on(&chosen)?;
+        }
+        Err(anyhow!(causes.join(". ")))
+    }
+
+    /// Sessions that fail together move only once.
+    fn move_on(&self, failed: &Arc<Chosen>) -> Result<()> {
+        let mut current = self.current.lock().expect("never poisoned");
+        if Arc::ptr_eq(&current, failed) {
+            *current = Chosen::new(&self.config, (failed.index + 1) % self.config.query_address.len())?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_no_sign_of_an_outage() {
+        let sql = "DESC `forward`.`timeouts`";
+        assert_eq!(trouble("Unknown table 'timeouts'", sql), Trouble::Refusal);
+        assert_eq!(trouble("Unknown database 'forward'", sql), Trouble::Refusal);
+        assert_eq!(trouble("ForwardToMasterException: connection refused", sql), Trouble::CutOff);
+        assert_eq!(trouble("Table[timeouts]'s state(SCHEMA_CHANGE) is not NORMAL", sql), Trouble::Busy);
+    }
+}
