@@ -19,6 +19,7 @@ use crate::catalog::Catalog;
 use crate::checkpoint::{self, Head};
 use crate::codecs::Codecs;
 use crate::images::Scratch;
+use crate::monitor::Monitor;
 use crate::outbox::Outbox;
 use crate::position::{FilePosition, Partial, Position};
 use crate::resolver::Resolver;
@@ -34,12 +35,11 @@ const COMMIT_BYTES: usize = 12 << 20;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
 const BUSY_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(100);
-/// The server sends heartbeats twice a second.
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Capture<'a> {
     pub config: &'a Config,
     pub server: Server,
+    pub monitor: Monitor,
     pub collations: HashMap<u16, Charset>,
     pub catalog: Catalog,
     pub codecs: Codecs,
@@ -109,9 +109,11 @@ impl Capture<'_> {
                 event = stream.next() => self.take_events(event, &mut stream).await?,
                 progress = self.snapshots.progress() => progress?,
                 progress = self.resolver.progress() => progress?,
+                progress = self.monitor.progress() => progress?,
                 request = requests.next() => self.on_request(&request?).await?,
                 () = tokio::time::sleep(if is_busy { BUSY_TICK } else { IDLE_TICK }) => {
-                    ensure!(self.last_event.elapsed() < SILENCE_LIMIT, "MySQL has sent nothing for {SILENCE_LIMIT:?}");
+                    // The server sends heartbeats twice a second.
+                    ensure!(self.last_event.elapsed() < self.server.timeout, self.server.silence());
                 }
             }
         }
@@ -150,7 +152,7 @@ impl Capture<'_> {
     pub fn commit(&mut self) -> Result<()> {
         let mut position = self.position.clone();
         let Transaction { gtid_text, events, published, is_recut, .. } = &self.transaction;
-        if *events.max(published) > 0 {
+        if *events.max(published) > 0 || *is_recut {
             // A recut transaction must be treated as such on any server.
             let server_uuid = if *is_recut { String::new() } else { position.server_uuid.clone() };
             position.partial = Some(Partial { gtid: gtid_text.clone(), events: *events.max(published), server_uuid });

@@ -30,7 +30,7 @@ impl Codecs {
             return Ok(Ok(codec.clone()));
         }
         if self.charsets.lacks(definition) {
-            self.charsets.load_for(&mut self.server.control().await?, definition).await?;
+            self.server.control().await?.ask(|connection| self.charsets.load_for(connection, definition)).await?;
         }
         let facts = &self.server.facts;
         let codec = RowCodec::new(definition, &self.charsets)
@@ -44,7 +44,7 @@ impl Codecs {
 
     pub async fn decode(&mut self, charset: &Charset, bytes: &[u8]) -> Result<Option<String>> {
         if !self.charsets.has(charset) {
-            self.charsets.load(&mut self.server.control().await?, charset).await?;
+            self.server.control().await?.ask(|connection| self.charsets.load(connection, charset)).await?;
         }
         Ok(self.charsets.decode(charset, bytes))
     }

@@ -49,6 +49,8 @@ fn file_name(event: &Event, name: &[u8]) -> String {
 impl Capture<'_> {
     pub async fn on_event(&mut self, event: Event) -> Result<()> {
         use EventType::*;
+        // Damage can also make an event look like a heartbeat.
+        verify(&event)?;
         let header = event.header();
         let code = header.event_type_raw();
         if code == HEARTBEAT_V2 {
@@ -60,11 +62,11 @@ impl Capture<'_> {
             }
             // The server also sends one after skipping transactions that we have, and then it is not idle.
             if self.last_event.elapsed() > crate::server::HEARTBEAT / 2 {
-                self.source_seconds = lockstep_wire::unix_millis() / 1000;
+                self.source_seconds =
+                    self.monitor.source_seconds(self.source_seconds, lockstep_wire::unix_millis() / 1000);
             }
             return Ok(());
         }
-        verify(&event)?;
         let is_opening = self.open_transaction(&event)?;
         self.advance(header.log_pos());
         // Events inside a compressed transaction have no place of their own.
@@ -72,7 +74,9 @@ impl Capture<'_> {
             self.transaction.event_start = self.cursor.offset.saturating_sub(header.event_size().into());
         }
         if is_opening {
-            self.source_seconds = header.timestamp().into();
+            let (seconds, is_local) = (header.timestamp().into(), header.server_id() == self.server.facts.server_id);
+            self.source_seconds =
+                if is_local { self.monitor.source_seconds(self.source_seconds, seconds) } else { seconds };
             return Ok(());
         }
         let event = mariadb::expand(&event)?.unwrap_or(event);

@@ -6,7 +6,8 @@ use anyhow::Result;
 use lockstep_telemetry::Fatal;
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
-    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'version', 'hostname', 'port')";
+    'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'version', 'hostname', 'port', \
+    'log_replica_updates', 'log_slave_updates')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -18,16 +19,14 @@ pub struct Facts {
     /// MySQL's kind.
     pub uses_gtids: bool,
     pub lower_case_names: bool,
+    /// As a replica, it would write what it replicates to its own binlog.
+    pub logs_replicated: bool,
 }
 
 impl Facts {
-    /// The query that returns `server_uuid`.
-    pub fn identity_query(&self) -> &'static str {
-        if self.is_mariadb {
-            "SELECT CONCAT_WS(':', @@GLOBAL.server_id, @@hostname, @@port)"
-        } else {
-            "SELECT @@server_uuid"
-        }
+    /// The expression that gives `server_uuid`.
+    pub fn identity(&self) -> &'static str {
+        if self.is_mariadb { "CONCAT_WS(':', @@GLOBAL.server_id, @@hostname, @@port)" } else { "@@server_uuid" }
     }
 }
 
@@ -65,5 +64,6 @@ pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
         major_version: version[0],
         uses_gtids: value("gtid_mode") == "ON",
         lower_case_names: value("lower_case_table_names") != "0",
+        logs_replicated: ["log_replica_updates", "log_slave_updates"].map(value).contains(&"ON"),
     })
 }

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use lockstep_ddl::ParseError;
 use lockstep_table::{TableDef, TableName};
+use mysql_async::Row;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row};
 use tokio::task::JoinSet;
 
 use crate::catalog::Catalog;
+use crate::link::Link;
 use crate::position::FilePosition;
-use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
+use crate::server::{INTERRUPTED, Server, binlog_end, error_code};
 
 const TABLES_PER_READING: usize = 250;
 const RETRY: Duration = Duration::from_secs(3);
@@ -51,6 +52,8 @@ pub struct Resolver {
     touched: HashMap<TableName, FilePosition>,
     resting: HashMap<TableName, Instant>,
     system_offsets: Arc<[i32]>,
+    /// The definitions under which tables were found to have a hidden row id.
+    with_row_id: HashMap<TableName, Arc<TableDef>>,
 }
 
 impl Resolver {
@@ -86,12 +89,28 @@ impl Resolver {
             let noon = "TIMESTAMP '1970-01-01 12:00:00' + INTERVAL n DAY";
             let offset = format!("TIMESTAMPDIFF(SECOND, {noon}, CONVERT_TZ({noon}, '+00:00', 'SYSTEM'))");
             let sql = format!("SELECT {offset} FROM ({days}) days WHERE n < 24855 ORDER BY n");
-            self.system_offsets = server.control().await?.query::<i32, _>(sql).await?.into();
+            self.system_offsets = server.control().await?.query::<i32>(&sql).await?.into();
         }
         Ok(self.system_offsets.clone())
     }
 
+    /// Whether a last column that only the binlog has is hidden by the server, and was not added unlogged.
+    pub async fn hides_column(&mut self, server: &Server, name: &TableName, known: &Arc<TableDef>) -> Result<bool> {
+        if self.with_row_id.get(name) == Some(known) {
+            return Ok(true);
+        }
+        let names = |table: &TableDef| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+        let is_hidden = match read_table(&mut server.control().await?, name, server.facts.lower_case_names).await {
+            Ok(found) => matches!(found, Found::Table { definition, .. } if names(&definition) == names(known)),
+            Err(error) if error_code(&error).is_some() => false,
+            Err(error) => return Err(error),
+        };
+        self.with_row_id.extend(is_hidden.then(|| (name.clone(), known.clone())));
+        Ok(is_hidden)
+    }
+
     pub fn note_statement(&mut self, name: &TableName, end: FilePosition) {
+        self.with_row_id.remove(name);
         self.touched.insert(name.clone(), end);
     }
 
@@ -121,7 +140,7 @@ async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
             Ok(found) => found,
             Err(error) => match error_code(&error) {
                 Some(UNKNOWN_DATABASE | NO_SUCH_TABLE) => Found::Nothing,
-                Some(LOCK_WAIT_TIMEOUT) => Found::Busy,
+                Some(code) if INTERRUPTED.contains(&code) => Found::Busy,
                 Some(_) => Found::Unreadable(format!(
                     "cannot read its definition ({error}); grant SELECT on it, or exclude it"
                 )),
@@ -133,11 +152,10 @@ async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
     Ok(Reading { before, after: binlog_end(&mut server.control().await?).await?, tables })
 }
 
-async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: bool) -> Result<Found> {
+async fn read_table(link: &mut Link, name: &TableName, lower_case_names: bool) -> Result<Found> {
     // A server can be set to leave a generated primary key out of what it prints.
-    connection.query_drop("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */").await?;
-    let row: Row =
-        connection.query_first(format!("SHOW CREATE TABLE {}", name.quoted())).await?.context("no definition")?;
+    link.run("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */").await?;
+    let row: Row = link.first(&format!("SHOW CREATE TABLE {}", name.quoted())).await?.context("no definition")?;
     if row.columns_ref()[0].name_str() == "View" {
         return Ok(Found::Nothing);
     }
@@ -158,7 +176,8 @@ async fn read_table(connection: &mut Conn, name: &TableName, lower_case_names: b
     };
     let size =
         "SELECT COALESCE(data_length, 0) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-    let source_bytes = connection.exec_first(size, (&name.database, &name.table)).await?.unwrap_or(0);
+    let source_bytes =
+        link.ask(|connection| connection.exec_first(size, (&name.database, &name.table))).await?.unwrap_or(0);
     let statement = lockstep_ddl::without_secrets(&statement, &Default::default());
     Ok(Found::Table { definition, statement, source_bytes })
 }

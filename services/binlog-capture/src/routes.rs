@@ -92,7 +92,11 @@ impl Capture<'_> {
         if entry.streaming().is_none() && route.on_update.0.is_empty() {
             return Ok(route);
         }
-        match self.codecs.get(name, &entry.definition).await?.map(|codec| codec.bind(map)) {
+        let codec = self.codecs.get(name, &entry.definition).await?;
+        let has_row_id =
+            codec.as_ref().is_ok_and(|codec| codec.bind(map).is_err() && codec.bind_with_row_id(map).is_ok())
+                && self.resolver.hides_column(&self.server, name, &entry.definition).await?;
+        match codec.map(|codec| if has_row_id { codec.bind_with_row_id(map) } else { codec.bind(map) }) {
             Ok(Ok(decoder)) => route.decoder = Some(decoder),
             Ok(Err(mismatch @ Mismatch::Unsupported { .. })) => self.park(name, mismatch.to_string()),
             Ok(Err(mismatch)) => self.catalog.distrust(name, Cause::Unresolved, &mismatch.to_string()),

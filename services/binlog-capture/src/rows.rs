@@ -28,7 +28,10 @@ impl Capture<'_> {
         // Unless the rows show otherwise, an update may have changed a referenced column.
         let mut cascades = op != Op::Create;
         let unpublishable = match &route.outlet {
-            Some(_) if self.transaction.is_recut => Some("a transaction was cut differently by the new server"),
+            // Rows with a key can be published again, from the transaction's start.
+            Some(outlet) if !outlet.keyed && self.transaction.is_recut => {
+                Some("a transaction was cut differently by the new server")
+            }
             Some(outlet) if !outlet.keyed && op != Op::Create => {
                 Some("a table without a key was updated or deleted from")
             }

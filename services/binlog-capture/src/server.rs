@@ -3,27 +3,34 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::StreamExt;
 use lockstep_config::Config;
 use lockstep_table::{Charset, TableName};
 use lockstep_tls::{Login, Trust};
+use mysql_async::binlog::events::Event;
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row, Value};
+use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, OptsBuilder, Pool, PoolConstraints, PoolOpts, Row};
 
 use crate::gtid::GtidSet;
+use crate::link::Link;
 use crate::mariadb::DomainGtids;
 use crate::position::{FilePosition, Position, Visible};
 use crate::preflight::{self, Facts};
 
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// Too many connections or prepared statements, for the server or for the account.
+pub const CROWDED: [u16; 4] = [1040, 1203, 1226, 1461];
+/// A lock's wait ran out, the server is stopping, or someone killed the query or its connection.
+pub const INTERRUPTED: [u16; 7] = [LOCK_WAIT_TIMEOUT, 1053, 1213, 1317, 1412, 1927, 4031];
+/// A refusal of a login, which is also what a binlog request gets, and of a statement.
+const DENIED: [u16; 2] = [1045, 1227];
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
-const GRANTS: &str =
-    "grant SELECT, REPLICATION SLAVE, REPLICATION CLIENT and, on MariaDB or without GTIDs, PROCESS to mysql.user";
 
 #[derive(Clone)]
 pub struct Server {
     pub facts: Facts,
+    pub timeout: Duration,
     /// One connection, for definitions and other short questions.
     control: Pool,
     readers: Pool,
@@ -36,6 +43,12 @@ pub fn error_code(error: &anyhow::Error) -> Option<u16> {
         Some(mysql_async::Error::Server(error)) => Some(error.code),
         _ => None,
     }
+}
+
+/// Names the missing grant, if that is why the server refused.
+pub fn needing(grant: &str, error: anyhow::Error) -> anyhow::Error {
+    let is_denied = error_code(&error).is_some_and(|code| DENIED.contains(&code));
+    if is_denied { error.context(format!("grant {grant} to mysql.user")) } else { error }
 }
 
 impl Server {
@@ -57,7 +70,9 @@ impl Server {
             let pooling = PoolOpts::new().with_constraints(limits).with_reset_connection(false);
             let pooling = pooling
                 .with_inactive_connection_ttl(Duration::from_secs(10))
-                .with_ttl_check_interval(Duration::from_secs(5));
+                .with_ttl_check_interval(Duration::from_secs(5))
+                // Only a new connection finds out that the address has moved.
+                .with_abs_conn_ttl(Some(mysql.timeout));
             // The driver runs these in no promised order, so none may undo another.
             let common = [
                 "SET character_set_client = utf8mb4, character_set_connection = utf8mb4",
@@ -77,31 +92,40 @@ impl Server {
         );
         let address = &mysql.address;
         let login = Login { server: "MySQL", address, setting: "mysql.address", uses_tls: mysql.tls };
-        let mut connection = match tokio::time::timeout(CONNECT_LIMIT, control.get_conn()).await {
-            Ok(connection) => connection.map_err(|error| login.explain(error))?,
-            Err(_) => bail!("MySQL at {address} does not answer; check mysql.address"),
+        let greet = async {
+            let mut connection = control.get_conn().await.map_err(|error| login.explain(error))?;
+            preflight::check(&connection.query(preflight::VARIABLES).await?.into_iter().collect())
         };
-        let facts = preflight::check(&connection.query(preflight::VARIABLES).await?.into_iter().collect())?;
-        if !facts.uses_gtids {
+        let Ok(facts) = tokio::time::timeout(mysql.timeout, greet).await else {
+            bail!("MySQL at {address} does not answer; check mysql.address")
+        };
+        let server = Self { facts: facts?, timeout: mysql.timeout, control, readers, options };
+        if !server.facts.uses_gtids {
             let needs_process = "SELECT 1 FROM information_schema.innodb_trx LIMIT 1";
-            connection.query_drop(needs_process).await.context(GRANTS)?;
+            server.control().await?.run(needs_process).await.map_err(|error| needing("PROCESS", error))?;
         }
-        Ok(Self { facts, control, readers, options })
+        Ok(server)
     }
 
-    pub async fn control(&self) -> Result<Conn> {
-        self.same_server(self.control.get_conn().await?).await
+    pub async fn control(&self) -> Result<Link> {
+        Link::open(self, self.control.get_conn()).await
     }
 
-    pub async fn reader(&self) -> Result<Conn> {
-        self.same_server(self.readers.get_conn().await?).await
+    pub async fn reader(&self) -> Result<Link> {
+        Link::open(self, self.readers.get_conn()).await
     }
 
-    /// Positions and rows from another server behind the same address would not fit the stream.
-    async fn same_server(&self, mut connection: Conn) -> Result<Conn> {
-        let uuid: Option<String> = connection.query_first(self.facts.identity_query()).await?;
-        ensure!(uuid.as_ref() == Some(&self.facts.server_uuid), "mysql.address now leads to another server");
-        Ok(connection)
+    pub async fn unpooled(&self) -> Result<Link> {
+        Link::open(self, Conn::new(self.options.clone())).await
+    }
+
+    /// For what a working server answers at once.
+    pub async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
+        tokio::time::timeout(self.timeout, answer).await.map_err(|_| self.silence())
+    }
+
+    pub fn silence(&self) -> anyhow::Error {
+        anyhow!("MySQL has sent nothing for {:?}; if it is only slow, raise mysql.timeout", self.timeout)
     }
 
     /// A place from which the binlog has everything that reads do not see yet.
@@ -117,32 +141,18 @@ impl Server {
     }
 
     /// `None` on MySQL.
-    async fn domain_gtids(&self, connection: &mut Conn, expression: &str) -> Result<Option<DomainGtids>> {
+    pub async fn domain_gtids(&self, connection: &mut Link, expression: &str) -> Result<Option<DomainGtids>> {
         if !self.facts.is_mariadb {
             return Ok(None);
         }
-        let text: Option<Option<String>> = connection.query_first(format!("SELECT {expression}")).await?;
+        let text: Option<Option<String>> = connection.first(&format!("SELECT {expression}")).await?;
         text.flatten().context("MariaDB cannot tell its GTIDs")?.parse().map(Some)
     }
 
-    /// A server that lacks what we have published may serve its binlog without any error.
-    pub async fn holds(&self, checkpoint: &Position, present: &Position) -> Result<bool> {
-        let state = self.domain_gtids(&mut self.control().await?, "@@gtid_binlog_state").await?;
-        Ok(match (checkpoint.gtids.as_ref().zip(present.gtids.as_ref()), checkpoint.domain_gtids.as_ref().zip(state)) {
-            // Any server has all of no transactions.
-            (Some((published, _)), _) if published.is_within(&GtidSet::default()) => {
-                checkpoint.server_uuid == present.server_uuid
-            }
-            (Some((published, executed)), _) => published.is_within(executed),
-            (_, Some((published, state))) => published.is_within(&state),
-            _ => checkpoint.server_uuid == present.server_uuid && checkpoint.at <= present.at,
-        })
-    }
-
     /// The binlog has a transaction before other connections can see it.
-    pub async fn visible(&self, connection: &mut Conn) -> Result<Visible> {
+    pub async fn visible(&self, connection: &mut Link) -> Result<Visible> {
         if self.facts.uses_gtids {
-            let executed: Option<String> = connection.query_first("SELECT @@GLOBAL.gtid_executed").await?;
+            let executed: Option<String> = connection.first("SELECT @@GLOBAL.gtid_executed").await?;
             return Ok(Visible::Gtids(executed.unwrap_or_default().parse()?));
         }
         const COMMITTING: &str = "SELECT id FROM information_schema.processlist WHERE state IN ('waiting for handler \
@@ -161,7 +171,7 @@ impl Server {
     }
 
     /// Waits until reads see all that the stream has: `seen`, or without GTIDs the binlog as it is now.
-    pub async fn catch_up(&self, connection: &mut Conn, seen: Option<&GtidSet>) -> Result<Visible> {
+    pub async fn catch_up(&self, connection: &mut Link, seen: Option<&GtidSet>) -> Result<Visible> {
         loop {
             match (self.visible(connection).await?, seen) {
                 (Visible::Gtids(executed), Some(seen)) if !seen.is_within(&executed) => {}
@@ -174,7 +184,7 @@ impl Server {
     pub async fn collations(&self) -> Result<HashMap<u16, Charset>> {
         // MariaDB has collations that fit several character sets, with a number for each.
         let table = if self.facts.is_mariadb { "collation_character_set_applicability" } else { "collations" };
-        let sql = format!("SELECT id, character_set_name FROM information_schema.{table}");
+        let sql = &format!("SELECT id, character_set_name FROM information_schema.{table}");
         let rows: Vec<(u16, String)> = self.control().await?.query(sql).await?;
         Ok(rows.into_iter().map(|(id, name)| (id, charset(name))).collect())
     }
@@ -192,7 +202,7 @@ impl Server {
             "SELECT table_schema, table_name, {size} FROM information_schema.tables \
             WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
         );
-        let rows: Vec<(String, String, u64)> = self.control().await?.query(sql).await?;
+        let rows: Vec<(String, String, u64)> = self.control().await?.query(&sql).await?;
         let named = |(database, table, size)| (TableName::new(self.fold(database), self.fold(table)), size);
         Ok(rows.into_iter().map(named).collect())
     }
@@ -201,39 +211,28 @@ impl Server {
         if self.facts.lower_case_names { name.to_lowercase() } else { name }
     }
 
-    pub async fn stream(&self, position: &Position, replica_id: u32) -> Result<BinlogStream> {
-        let mut connection = self.same_server(Conn::new(self.options.clone()).await?).await?;
+    /// Also returns the first event, because a refusal comes in its place.
+    pub async fn stream(&self, position: &Position, replica_id: u32) -> Result<(BinlogStream, Event)> {
+        let mut connection = self.unpooled().await?;
         // The long timeout lets the server wait while Kafka is slow.
         let session = format!("SET @master_heartbeat_period = {}, net_write_timeout = 600", HEARTBEAT.as_nanos());
-        connection.query_drop(session).await?;
+        connection.run(&session).await?;
         if let Some(gtids) = position.domain_gtids.clone() {
             // Capability 4 asks for MariaDB's own events. The GTIDs take the place of the file and offset.
             let resume = format!("SET @mariadb_slave_capability = 4, @slave_connect_state = '{}'", String::from(gtids));
-            connection.query_drop(resume).await?;
+            connection.run(&resume).await?;
         }
         let request = BinlogStreamRequest::new(replica_id);
         let request = match &position.gtids {
             Some(gtids) => request.with_gtid().with_gtid_set(gtids.sids()?),
             None => request.with_filename(position.file.as_bytes()).with_pos(position.at.offset),
         };
-        connection.get_binlog_stream(request).await.with_context(|| format!("cannot read the binlog; {GRANTS}"))
-    }
-
-    /// Whether the server no longer has the binlog that follows `position`.
-    pub async fn has_purged(&self, position: &Position) -> Result<bool> {
-        let mut connection = self.control().await?;
-        if let Some(gtids) = &position.gtids {
-            let purged: Option<String> = connection.query_first("SELECT @@GLOBAL.gtid_purged").await?;
-            return Ok(!purged.unwrap_or_default().parse::<GtidSet>()?.is_within(gtids));
-        }
-        let files: Vec<Row> = connection.query("SHOW BINARY LOGS").await?;
-        let files: Vec<String> = files.iter().filter_map(|file| file.get(0)).collect();
-        let oldest = Value::from(files.first()).as_sql(false);
-        let start = self.domain_gtids(&mut connection, &format!("BINLOG_GTID_POS({oldest}, 4)")).await?;
-        Ok(match position.domain_gtids.as_ref().zip(start) {
-            Some((gtids, start)) => !gtids.has_reached(&start),
-            None => !files.contains(&position.file),
-        })
+        let open = async {
+            let mut stream = connection.into_connection().get_binlog_stream(request).await?;
+            let first = stream.next().await.context("MySQL closed it")??;
+            Ok((stream, first))
+        };
+        self.in_time(open).await?.map_err(|error| needing("REPLICATION SLAVE", error)).context("cannot read the binlog")
     }
 }
 
@@ -241,15 +240,14 @@ fn charset(name: String) -> Charset {
     Charset(if name == "utf8" { "utf8mb3".into() } else { name })
 }
 
-async fn binlog_status(connection: &mut Conn) -> Result<(String, FilePosition)> {
+async fn binlog_status(connection: &mut Link) -> Result<(String, FilePosition)> {
     // MariaDB, whose versions are higher, runs only the second comment.
-    let sql = if connection.server_version() >= (8, 2, 0) {
+    let sql = if connection.parts().0.server_version() >= (8, 2, 0) {
         "SHOW /*!80200 BINARY LOG */ /*M! MASTER */ STATUS"
     } else {
         "SHOW MASTER STATUS"
     };
-    let row: Option<Row> =
-        connection.query_first(sql).await.with_context(|| format!("cannot find the binlog's end; {GRANTS}"))?;
+    let row: Option<Row> = connection.first(sql).await.map_err(|error| needing("REPLICATION CLIENT", error))?;
     let (file, offset): (String, u64) = row
         .and_then(|row| row.get(0).zip(row.get(1)))
         .ok_or_else(|| anyhow!("MySQL has no binlog; start it with --log-bin"))?;
@@ -258,13 +256,13 @@ async fn binlog_status(connection: &mut Conn) -> Result<(String, FilePosition)> 
 }
 
 /// Where the last transaction that MariaDB has made visible ends.
-async fn committed_end(connection: &mut Conn) -> Result<FilePosition> {
+async fn committed_end(connection: &mut Link) -> Result<FilePosition> {
     let status: Vec<(String, String)> = connection.query("SHOW STATUS LIKE 'binlog_snapshot_%'").await?;
     let [(_, file), (_, offset)] = &status[..] else { bail!("MariaDB does not tell what is committed") };
     Ok(FilePosition::new(file, offset.parse()?))
 }
 
 /// Nothing that a read has seen comes after it.
-pub async fn binlog_end(connection: &mut Conn) -> Result<FilePosition> {
+pub async fn binlog_end(connection: &mut Link) -> Result<FilePosition> {
     Ok(binlog_status(connection).await?.1)
 }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use futures_util::StreamExt;
+use anyhow::{Result, ensure};
 use lockstep_config::{Config, TableFilter};
 use lockstep_kafka::{Cluster, Follower, Record, TopicKind};
 use lockstep_telemetry::Fatal;
@@ -18,6 +17,7 @@ use crate::capture::Capture;
 use crate::catalog::{Catalog, Cause};
 use crate::checkpoint::{self, Head};
 use crate::codecs::Codecs;
+use crate::monitor::Monitor;
 use crate::outbox::Outbox;
 use crate::position::Position;
 use crate::server::Server;
@@ -28,7 +28,8 @@ const OTHER_SOURCE: &str = "this MySQL lacks transactions that are already publi
     has them, or accept this one with `lockstep resync --all`";
 
 pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<'a>, BinlogStream, Follower)> {
-    let server = Server::connect(config).await?;
+    let mut server = Server::connect(config).await?;
+    let monitor = Monitor::start(server.clone()).await?;
     let cluster = Arc::new(Cluster::connect(config, NAME).await?);
     cluster.ensure_control(&[cluster.topics.checkpoint()], TopicKind::State).await?;
     let filter = || TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names);
@@ -55,6 +56,8 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     });
     let (requests, pending) = pending_requests(&cluster, &head).await?;
     let (position, gap) = continue_from(&server, head.position, present, accepts_loss(&pending)).await?;
+    // A checkpoint from before GTIDs were turned on goes on by file and offset.
+    server.facts.uses_gtids &= position.gtids.is_some();
     (outbox.clock, outbox.ddl_records) = (head.clock, head.ddl_records);
 
     let mut capture = Capture {
@@ -63,6 +66,7 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
         catalog,
         codecs: Codecs::new(server.clone()),
         server,
+        monitor,
         routes: Default::default(),
         resolver: Default::default(),
         snapshots: Snapshots::new(Pace::new(cluster.clone(), config), config),
@@ -102,10 +106,9 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     // MySQL hangs up on a replica when another comes with its id, and staging may have production's name.
     let derived_id = short_hash(&format!("{} {}", &*config.name, cluster.id()?)) as u32 | 1 << 30;
     let replica_id = config.mysql.server_id.map_or(derived_id, Into::into);
-    let mut stream = capture.server.stream(&capture.position, replica_id).await?;
-    // The server's refusal comes as the first event.
-    let first = stream.next().await.context("MySQL closed the binlog")?;
-    capture.on_event(first.context("cannot read the binlog; grant REPLICATION SLAVE to mysql.user")?).await?;
+    let (stream, first) = capture.server.stream(&capture.position, replica_id).await?;
+    capture.on_event(first).await?;
+    capture.last_event = Instant::now();
     capture.commit()?;
     tracing::info!(file = capture.position.file, "reading the binlog");
     Ok((capture, stream, requests))

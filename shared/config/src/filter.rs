@@ -4,10 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use lockstep_table::TableName;
+use lockstep_table::{SYSTEM_DATABASES, TableName};
 use regex::{Regex, RegexBuilder};
-
-const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
 
 #[derive(Clone, Debug)]
 pub struct TableFilter {

@@ -13,7 +13,7 @@ use crate::string::write_quoted_base64;
 use crate::temporal::{DateTime, Shape, Time};
 use crate::{decimal, inflate, jsonb};
 
-/// Of the hidden column behind one of MariaDB's unique keys.
+/// Of a hidden column: the hash behind one of MariaDB's unique keys, or a row id.
 pub(crate) const HASH_LEN: usize = 8;
 
 /// Decodes the rows that follow one TABLE_MAP event.

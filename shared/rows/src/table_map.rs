@@ -20,13 +20,21 @@ const COMPRESSED_VARCHAR: u8 = 141;
 impl RowCodec {
     /// Checks the event against the definition. The decoder is good for as long as the event's bytes stay the same.
     pub fn bind(self: &Arc<Self>, map: &TableMapEvent<'_>) -> Result<BinlogDecoder, Mismatch> {
+        self.bind_before_hidden(map, self.hashed_keys)
+    }
+
+    /// The same for a server that logs a hidden BIGINT after the columns, as Aliyun RDS does in a table without a key.
+    pub fn bind_with_row_id(self: &Arc<Self>, map: &TableMapEvent<'_>) -> Result<BinlogDecoder, Mismatch> {
+        self.bind_before_hidden(map, self.hashed_keys + 1)
+    }
+
+    fn bind_before_hidden(self: &Arc<Self>, map: &TableMapEvent<'_>, most: usize) -> Result<BinlogDecoder, Mismatch> {
         let mut event = Vec::new();
         map.serialize(&mut event);
         let (codes, mut metadata) = codes_and_metadata(map, &event).ok_or(Mismatch::Damaged)?;
-        let are_hashes = |extra: &&[u8]| {
-            extra.len() <= self.hashed_keys && extra.iter().all(|&code| code == Code::MYSQL_TYPE_LONGLONG as u8)
-        };
-        let Some(hidden) = codes.get(self.fields.len()..).filter(are_hashes) else {
+        let may_be_hidden =
+            |extra: &&[u8]| extra.len() <= most && extra.iter().all(|&code| code == Code::MYSQL_TYPE_LONGLONG as u8);
+        let Some(hidden) = codes.get(self.fields.len()..).filter(may_be_hidden) else {
             return Err(Mismatch::ColumnCount { logged: map.columns_count(), defined: self.fields.len() });
         };
         let cells = self.fields.iter().zip(codes).map(|(field, &code)| bind_column(self, field, code, &mut metadata));

@@ -7,5 +7,5 @@ mod packed;
 
 pub use column::{Charset, Column, ColumnId, ColumnType, IntWidth, LobSize, Members};
 pub use definition::{ForeignKey, Index, KeyPart, TableDef, UniqueKey};
-pub use name::{TableName, quote_identifier};
+pub use name::{SYSTEM_DATABASES, TableName, quote_identifier};
 pub use packed::Packed;

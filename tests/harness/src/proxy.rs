@@ -36,8 +36,22 @@ struct State {
     target: SocketAddr,
     newcomers: Fate,
     connections: Vec<tokio::sync::watch::Sender<Fate>>,
-    on_request: Vec<(Vec<u8>, Fate, usize)>,
-    on_reply: Vec<(Vec<u8>, Vec<u8>, usize)>,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    sender: Side,
+    text: Vec<u8>,
+    /// Takes the place of the text's end.
+    end: Vec<u8>,
+    fate: Fate,
+    times: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Client,
+    Server,
 }
 
 impl Proxy {
@@ -45,7 +59,7 @@ impl Proxy {
     pub async fn start(target: impl ToString) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (target, newcomers) = (loopback(target)?, Fate::Flows);
-        let state = State { target, newcomers, connections: Vec::new(), on_request: Vec::new(), on_reply: Vec::new() };
+        let state = State { target, newcomers, connections: Vec::new(), rules: Vec::new() };
         let (address, rules) = (listener.local_addr()?, Rules(Arc::new(Mutex::new(state))));
         let mut accepting = JoinSet::new();
         accepting.spawn(accept(listener, rules.clone()));
@@ -74,12 +88,18 @@ impl Proxy {
 
     /// For the next `times` connections on which a client sends `text`.
     pub fn on_request(&self, text: &str, fate: Fate, times: usize) {
-        self.rules.lock().on_request.push((text.into(), fate, times));
+        self.rules.lock().rules.push(Rule { sender: Side::Client, text: text.into(), end: Vec::new(), fate, times });
+    }
+
+    /// The same for the server's `text`. The client gets what comes before it.
+    pub fn on_reply(&self, text: &str, fate: Fate, times: usize) {
+        self.rules.lock().rules.push(Rule { sender: Side::Server, text: text.into(), end: Vec::new(), fate, times });
     }
 
     /// Overwrites the end of `text` with `end`, the next `times` that the server sends it.
     pub fn rewrite_reply(&self, text: &[u8], end: &[u8], times: usize) {
-        self.rules.lock().on_reply.push((text.into(), end.into(), times));
+        let rule = Rule { sender: Side::Server, text: text.into(), end: end.into(), fate: Fate::Flows, times };
+        self.rules.lock().rules.push(rule);
     }
 
     /// Flips the last byte of `text`, the next time that the server sends it.
@@ -89,8 +109,7 @@ impl Proxy {
 
     /// Whether some rule has times left.
     pub fn is_armed(&self) -> bool {
-        let state = self.rules.lock();
-        state.on_request.iter().any(|rule| rule.2 > 0) || state.on_reply.iter().any(|rule| rule.2 > 0)
+        self.rules.lock().rules.iter().any(|rule| rule.times > 0)
     }
 }
 
@@ -105,21 +124,18 @@ impl Rules {
         self.0.lock().expect("never poisoned")
     }
 
-    fn judge(&self, request: &Window) -> Option<Fate> {
-        let mut state = self.lock();
-        let mut armed = state.on_request.iter_mut().filter(|(.., times)| *times > 0);
-        let (_, fate, times) = armed.find(|(text, ..)| request.end_of(text).is_some())?;
-        *times -= 1;
-        Some(*fate)
-    }
-
-    fn rewrite(&self, reply: &mut Window) {
-        for (text, end, times) in self.lock().on_reply.iter_mut().filter(|(.., times)| *times > 0) {
-            if let Some(at) = reply.end_of(text) {
-                reply.bytes[at - end.len()..at].copy_from_slice(end);
-                *times -= 1;
+    /// Returns the connection's fate, if the new bytes decide it.
+    fn apply(&self, sender: Side, window: &mut Window) -> Option<Fate> {
+        for rule in self.lock().rules.iter_mut().filter(|rule| rule.sender == sender && rule.times > 0) {
+            let Some(at) = window.end_of(&rule.text) else { continue };
+            rule.times -= 1;
+            window.bytes[at - rule.end.len()..at].copy_from_slice(&rule.end);
+            if rule.fate != Fate::Flows {
+                window.bytes.truncate(if sender == Side::Server { at - 1 } else { usize::MAX });
+                return Some(rule.fate);
             }
         }
+        None
     }
 }
 
@@ -181,14 +197,16 @@ async fn relay(mut client: TcpStream, rules: Rules) -> Result<()> {
             }
             read = request.read(&mut client), if now != Fate::Silent => {
                 read?;
-                if now == Fate::Flows && let Some(next) = rules.judge(&request) {
+                if now == Fate::Flows && let Some(next) = rules.apply(Side::Client, &mut request) {
                     sender.send_replace(next);
                 }
             }
             read = reply.read(&mut server), if now != Fate::Silent => {
                 read?;
                 ensure!(now != Fate::LosesReply);
-                rules.rewrite(&mut reply);
+                if let Some(next) = rules.apply(Side::Server, &mut reply) {
+                    sender.send_replace(next);
+                }
                 reply.pass(&mut client).await?;
             }
         }

@@ -1,19 +1,20 @@
 //! The reads of a snapshot. They run beside the stream, in autocommit and without locks.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use lockstep_rows::RowCodec;
 use lockstep_table::{TableDef, TableName, quote_identifier};
 use lockstep_wire::fields;
+use mysql_async::Row;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row};
 use tokio::sync::{mpsc, oneshot};
 
 use super::ranges::{Bound, Range};
 use super::rows::Rows;
 use crate::gtid::GtidSet;
+use crate::link::Link;
 use crate::position::{FilePosition, Visible};
 use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
 
@@ -66,7 +67,7 @@ impl Reader {
     pub async fn probe(&self, range: &Range, rows: usize) -> Result<Answer> {
         let select = self.select(self.codec.bound_select_list(), &range.condition(&self.codec));
         let sql = format!("{select} ORDER BY {} LIMIT 1 OFFSET {}", self.key_list(|column| column), rows - 1);
-        let row: Option<Row> = self.server.reader().await?.exec_first(sql, ()).await?;
+        let row: Option<Row> = self.server.reader().await?.ask(|connection| connection.exec_first(sql, ())).await?;
         Ok(Answer::Bound(row.map(|row| self.codec.bound_literals(&row)).transpose()?))
     }
 
@@ -78,7 +79,7 @@ impl Reader {
         if let Answer::Chunk { ordering, .. } = &mut answer {
             let collations = self.key_list(|column| format!("COLLATION(MAX({column}))"));
             let sql = self.select(&format!("CONCAT_WS(',', {collations})"), "FALSE");
-            *ordering = connection.query_first(sql).await?.unwrap_or_default();
+            *ordering = connection.first(&sql).await?.unwrap_or_default();
         }
         Ok((answer, binlog_end(&mut connection).await?))
     }
@@ -92,57 +93,69 @@ impl Reader {
         Ok((answer, binlog_end(&mut connection).await?))
     }
 
-    async fn rows(&self, connection: &mut Conn, condition: &str, expected_bytes: usize) -> Result<Answer> {
-        self.server.catch_up(connection, self.seen.as_ref()).await?;
-        let mut found = Rows::with_capacity(expected_bytes);
-        let mut result = connection.exec_iter(self.select(self.codec.select_list(), condition), ()).await?;
-        while let Some(row) = result.next().await? {
-            if found.size() > 2 * CHUNK_BYTES {
-                result.drop_result().await?;
-                return Ok(Answer::TooHeavy { rows_that_fit: found.count() });
+    async fn rows(&self, link: &mut Link, condition: &str, expected_bytes: usize) -> Result<Answer> {
+        self.server.catch_up(link, self.seen.as_ref()).await?;
+        let (mut found, mut is_too_heavy) = (Rows::with_capacity(expected_bytes), false);
+        link.holds_table = true;
+        let (connection, watch) = link.parts();
+        let mut result =
+            watch.answer(connection.exec_iter(self.select(self.codec.select_list(), condition), ())).await?;
+        while let Some(row) = watch.answer(result.next()).await? {
+            is_too_heavy = found.size() > 2 * CHUNK_BYTES;
+            if !is_too_heavy {
+                found.push(&self.codec, &row)?;
             }
-            found.push(&self.codec, &row)?;
         }
-        Ok(Answer::Chunk { rows: found, ordering: String::new() })
+        link.holds_table = false;
+        Ok(match is_too_heavy {
+            true => Answer::TooHeavy { rows_that_fit: found.count() },
+            false => Answer::Chunk { rows: found, ordering: String::new() },
+        })
     }
 
     /// Reads a table without a key, in one transaction and in pieces of at most `rows`.
-    pub async fn scan(&self, job: u64, rows: usize, steps: &ScanSteps) -> Result<()> {
-        let mut connection = Killable { connection: self.server.reader().await?, server: Some(self.server.clone()) };
-        let tell = async |step| {
-            let (sender, answer) = oneshot::channel();
+    /// Returns how long it waited for the stream and the sinks, which is not the source's time.
+    pub async fn scan(&self, job: u64, rows: usize, steps: &ScanSteps) -> Result<Duration> {
+        let link = &mut self.server.reader().await?;
+        link.holds_table = true;
+        let mut waited = Duration::ZERO;
+        let mut tell = async |step| {
+            let ((sender, answer), asked) = (oneshot::channel(), Instant::now());
             steps.send((job, step, sender)).ok();
-            answer.await
+            let answer = answer.await;
+            waited += asked.elapsed();
+            answer
         };
         let read = async {
-            let connection = &mut connection.connection;
             loop {
-                let visible = self.server.catch_up(connection, self.seen.as_ref()).await?;
-                connection.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
-                let end = binlog_end(connection).await?;
+                let visible = self.server.catch_up(link, self.seen.as_ref()).await?;
+                link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+                let end = binlog_end(link).await?;
                 if tell(ScanStep::Opened { visible, end }).await.is_ok() {
                     break;
                 }
-                connection.query_drop("COMMIT").await?;
+                link.run("COMMIT").await?;
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             let mut found = Rows::default();
-            let mut result = connection.exec_iter(self.select(self.codec.select_list(), "TRUE"), ()).await?;
-            while let Some(row) = result.next().await? {
+            let (connection, watch) = link.parts();
+            let mut result =
+                watch.answer(connection.exec_iter(self.select(self.codec.select_list(), "TRUE"), ())).await?;
+            while let Some(row) = watch.answer(result.next()).await? {
                 found.push(&self.codec, &row)?;
                 if found.size() >= CHUNK_BYTES || found.count() >= rows {
                     tell(ScanStep::Rows(std::mem::take(&mut found))).await?;
                 }
             }
-            connection.query_drop("COMMIT").await?;
+            link.run("COMMIT").await?;
+            link.holds_table = false;
             anyhow::Ok(tell(ScanStep::Rows(found)).await?)
         };
         tokio::select! {
             read = read => read?,
             blocked = self.watch_for_alter() => blocked?,
         }
-        connection.server = None;
-        Ok(())
+        Ok(waited)
     }
 
     /// An ALTER that waits behind the scan blocks the application, and blocks this read too.
@@ -150,26 +163,11 @@ impl Reader {
         loop {
             tokio::time::sleep(WATCH_FOR_ALTER).await;
             let sql = format!("SELECT 1 FROM {} LIMIT 0", self.name.quoted());
-            let error = self.server.control().await?.query_drop(sql).await.err().map(anyhow::Error::from);
+            let error = self.server.control().await?.run(&sql).await.err();
             ensure!(
                 error.as_ref().and_then(error_code) != Some(LOCK_WAIT_TIMEOUT),
                 "the scan gave way to a waiting ALTER"
             );
-        }
-    }
-}
-
-/// Ends an abandoned scan on the server. The pool would instead read it to its end, holding the table all the while.
-struct Killable {
-    connection: Conn,
-    server: Option<Server>,
-}
-
-impl Drop for Killable {
-    fn drop(&mut self) {
-        let id = self.connection.id();
-        if let Some(server) = self.server.take() {
-            tokio::spawn(async move { anyhow::Ok(server.control().await?.query_drop(format!("KILL {id}")).await?) });
         }
     }
 }

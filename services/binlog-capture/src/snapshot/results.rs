@@ -12,14 +12,12 @@ use super::rows::BadRow;
 use super::{Ended, Subject};
 use crate::capture::Capture;
 use crate::catalog::{Cause, Entry};
-use crate::server::error_code;
+use crate::server::{CROWDED, INTERRUPTED, error_code};
 
 pub(super) const REST: Duration = Duration::from_secs(5);
 const NO_QUIET_INSTANT: Duration = Duration::from_secs(60);
 /// Unknown database, column and table.
 const STALE_DEFINITION: [u16; 3] = [1049, 1054, 1146];
-/// Too many connections or prepared statements, for the server or for the account.
-const CROWDED: [u16; 4] = [1040, 1203, 1226, 1461];
 
 impl Capture<'_> {
     pub(super) async fn take_snapshot_results(&mut self) -> Result<()> {
@@ -171,5 +169,7 @@ impl Capture<'_> {
 
 /// Whether the same read may well succeed later.
 pub(super) fn is_passing(error: &anyhow::Error) -> bool {
-    error_code(error).map_or(!error.is::<RowError>() && !error.is::<BadRow>(), |code| CROWDED.contains(&code))
+    error_code(error).map_or(!error.is::<RowError>() && !error.is::<BadRow>(), |code| {
+        CROWDED.contains(&code) || INTERRUPTED.contains(&code)
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockstep_table::TableName;
+use lockstep_table::{SYSTEM_DATABASES, TableName};
 
 use crate::cursor::Cursor;
 use crate::statement::{Change, Result};
@@ -12,9 +12,11 @@ const QUERY: &[&str] = &["( SELECT", "( WITH", "( VALUES", "( TABLE"];
 
 pub fn statement(c: &mut Cursor) -> Result<Vec<Change>> {
     let tables = tables(c)?;
-    // The server's own tables have no triggers, and hosted servers write heartbeats to them in this way.
-    let is_internal = !tables.is_empty() && tables.iter().all(|name| name.database == "mysql");
-    let unnamed = (!is_internal).then(|| Change::AnyRowsChanged { databases: c.session.used_databases.clone() });
+    // Hosted servers write heartbeats to their own tables in this way, and no trigger leads out of those.
+    let used = &c.session.used_databases;
+    let mut databases = tables.iter().map(|name| &name.database).chain(used.iter().flatten());
+    let is_internal = !tables.is_empty() && databases.all(|name| SYSTEM_DATABASES.contains(&name.as_str()));
+    let unnamed = (!is_internal).then(|| Change::AnyRowsChanged { databases: used.clone() });
     let reason = "a statement was logged in place of its rows";
     Ok(tables.into_iter().map(|name| Change::RowsChanged { name, reason: reason.into() }).chain(unnamed).collect())
 }

@@ -144,6 +144,8 @@ fn statements_logged_in_place_of_rows() {
     let listed = Session { used_databases: Some(vec!["d".into(), "e".into()]), ..mysql() };
     check(&listed, &[("SELECT `d`.`writes`()", "rows of d e"), ("DELETE FROM t", "rows d.t, rows of d e")]);
     check(&mysql(), &[("INSERT INTO mysql.heartbeat VALUES (1)", "rows mysql.heartbeat")]);
+    check(&mysql(), &[("DELETE FROM sys.sys_config", "rows sys.sys_config")]);
+    check(&listed, &[("DELETE FROM mysql.h WHERE d.writes()", "rows mysql.h, rows of d e")]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Databases {
 
 #[derive(Clone)]
 pub struct Comparison {
-    pub(crate) mysql: Sql,
+    pub mysql: Sql,
     pub(crate) doris: Sql,
     pub databases: Databases,
     /// The pipeline's `doris.time_zone`. MySQL must know a named zone, from its time zone tables.

@@ -142,6 +142,15 @@ impl Pipeline {
         self.poll(condition).await.map_err(|error| self.with_logs(error))
     }
 
+    pub async fn wait_until_ready(&mut self, role: Role) -> Result<()> {
+        self.wait_until(async |pipeline| {
+            let service = pipeline.started().find(|service| service.acts_as(role)).context("none is running")?;
+            ensure!(service.is_ready().await, "lockstep {} is not ready", role.subcommand());
+            Ok(())
+        })
+        .await
+    }
+
     /// Waits until capture has committed all that MySQL has logged so far.
     pub async fn wait_until_captured(&mut self) -> Result<()> {
         let end = BinlogPosition::end_of(&self.comparison.mysql).await?;

@@ -65,7 +65,8 @@ async fn a_load_whose_reply_never_arrives_still_ends() -> Result<()> {
     let backend = Proxy::start(stack.doris.stand_in.as_ref().expect("it is the stand-in").be_http_addr()).await?;
     // Only a request with rows has this.
     backend.on_request("{\"", Fate::LosesReply, usize::MAX);
-    let (stack, mut pipeline) = start_on(stack, &format!("doris.backends = '{}'", backend.address())).await?;
+    let (stack, mut pipeline) =
+        start_on(stack, &format!("doris = {{ backends = '{}', check_interval = '9h' }}", backend.address())).await?;
     let (mysql, doris) = (&stack.mysql.sql, &stack.doris.sql);
     mysql.execute("INSERT INTO shop.t VALUES (1, '')").await?;
     pipeline.wait_for_metric(Role::Run, "lockstep_writer_rows_loaded_total", &[], 1).await?;

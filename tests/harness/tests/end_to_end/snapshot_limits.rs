@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use lockstep_harness::{Pipeline, Role, Stack};
 
 const ROWS: u64 = 20_000;
@@ -62,12 +62,7 @@ async fn snapshots_wait_for_the_sink_while_the_binlog_flows() -> Result<()> {
     mysql.execute(&setup.concat()).await?;
     let limits = "mysql.user = 'few'\nsnapshot = { connections = 2, chunk_rows = 200, max_backlog = '1 MiB' }";
     let mut pipeline = stack.pipeline("shop").toml(limits).start(&[Role::Applier])?;
-    pipeline
-        .wait_until(async |pipeline| {
-            ensure!(pipeline.services[0].is_ready().await, "the applier is not ready");
-            Ok(())
-        })
-        .await?;
+    pipeline.wait_until_ready(Role::Applier).await?;
     pipeline.add(Role::Capture)?.start()?;
     pipeline.wait_for_metric(Role::Capture, CAPTURED, &[("op", "r"), ("table", "shop.keyless")], 1).await?;
 

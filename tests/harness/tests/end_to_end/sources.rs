@@ -7,9 +7,9 @@ use lockstep_harness::{Doris, MySql, Pipeline, Release, Role, Sql, Stack, wait_f
 use mysql_async::Row;
 
 /// `log` has no key, so a row that is published twice shows twice.
-const TABLES: &str = "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, v INT); CREATE TABLE d.log (v INT);
+pub const TABLES: &str = "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, v INT); CREATE TABLE d.log (v INT);
     INSERT INTO d.t VALUES (1, 1), (2, 2); INSERT INTO d.log VALUES (1)";
-const NO_GTIDS: [&str; 2] = ["--loose-gtid-mode=OFF", "--loose-enforce-gtid-consistency=OFF"];
+pub const NO_GTIDS: [&str; 2] = ["--loose-gtid-mode=OFF", "--loose-enforce-gtid-consistency=OFF"];
 
 async fn stack_with(label: &str, flags: &[&str]) -> Result<Stack> {
     let stack = Stack::start_with(label, flags, Doris::stand_in(&[]).await?).await?;
@@ -55,11 +55,15 @@ async fn capture_resumes_inside_a_compressed_transaction() -> Result<()> {
 async fn the_documented_grants_carry_capture_through_a_crash_and_a_purge_without_gtids() -> Result<()> {
     let mut stack = stack_with("crash", &NO_GTIDS).await?;
     let mysql = stack.mysql.sql.clone();
-    let grants = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT, PROCESS";
+    let grants = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT, PROCESS /*M! , SLAVE MONITOR */";
     mysql.execute(&format!("CREATE USER u@localhost; GRANT {grants} ON *.* TO u@localhost")).await?;
     let mut pipeline = stack.pipeline("d").toml("mysql.user = 'u'").start(&Role::SEPARATE)?;
     pipeline.wait_until_equal().await?;
 
+    // Hosted servers log their heartbeats as statements.
+    let heartbeat = "CREATE TABLE mysql.heartbeat (id INT PRIMARY KEY, n INT); SET binlog_format = STATEMENT;
+        INSERT INTO mysql.heartbeat VALUES (1, 1) ON DUPLICATE KEY UPDATE n = 2; USE mysql; DELETE FROM heartbeat";
+    mysql.execute(heartbeat).await?;
     // The crashed server's last file ends with no rotation.
     mysql.execute("INSERT INTO d.log VALUES (2); FLUSH ENGINE LOGS").await?;
     stack.mysql.restart().await?;
@@ -77,7 +81,7 @@ async fn the_documented_grants_carry_capture_through_a_crash_and_a_purge_without
 }
 
 /// A server keeps a file for as long as a connection, or its own recovery, needs it.
-async fn purge(mysql: &Sql) -> Result<()> {
+pub async fn purge(mysql: &Sql) -> Result<()> {
     mysql.execute("FLUSH BINARY LOGS").await?;
     let purged = async || {
         let files: Vec<Row> = mysql.query("SHOW BINARY LOGS").await?;

@@ -1,0 +1,63 @@
+//! Watches for what a quiet binlog cannot tell: that the server is a replica which is behind, or that
+//! `mysql.address` has moved on from it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use lockstep_telemetry::Fatal;
+use mysql_async::Row;
+use tokio::task::JoinSet;
+
+use crate::server::{CROWDED, Server, error_code};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const UNLOGGED: &str = "this MySQL is a replica, and its binlog lacks what it replicates; start it with \
+    --log-replica-updates (--log-slave-updates on MySQL 5.7 and MariaDB). If it was promoted, run RESET REPLICA ALL";
+
+pub struct Monitor {
+    server: Server,
+    /// On a replica, the time up to which it is known to have its sources' changes.
+    replicated_to: Option<u64>,
+    next: JoinSet<Result<Option<u64>>>,
+}
+
+impl Monitor {
+    pub async fn start(server: Server) -> Result<Self> {
+        Ok(Self { replicated_to: replicated_to(&server).await?, server, next: JoinSet::new() })
+    }
+
+    /// Safe to cancel.
+    pub async fn progress(&mut self) -> Result<()> {
+        if self.next.is_empty() {
+            let server = self.server.clone();
+            self.next.spawn(async move {
+                tokio::time::sleep(INTERVAL).await;
+                replicated_to(&server).await
+            });
+        }
+        match self.next.join_next().await.context("nothing is being asked")?? {
+            Err(error) if error_code(&error).is_some_and(|code| CROWDED.contains(&code)) => {}
+            answer => self.replicated_to = answer?,
+        }
+        Ok(())
+    }
+
+    /// The time up to which the application's changes are read, once this server's own are read up to `local`.
+    pub fn source_seconds(&self, before: u64, local: u64) -> u64 {
+        self.replicated_to.map_or(local, |replicated| replicated.min(local).max(before))
+    }
+}
+
+async fn replicated_to(server: &Server) -> Result<Option<u64>> {
+    let (mut control, now) = (server.control().await?, lockstep_wire::unix_millis() / 1000);
+    let (sql, column, grant) = match control.parts().0.server_version() {
+        _ if server.facts.is_mariadb => ("SHOW ALL SLAVES STATUS", "Seconds_Behind_Master", "SLAVE MONITOR"),
+        version if version < (8, 0, 22) => ("SHOW SLAVE STATUS", "Seconds_Behind_Master", "REPLICATION CLIENT"),
+        _ => ("SHOW REPLICA STATUS", "Seconds_Behind_Source", "REPLICATION CLIENT"),
+    };
+    let channels: Vec<Row> = control.query(sql).await.map_err(|error| crate::server::needing(grant, error))?;
+    ensure!(channels.is_empty() || server.facts.logs_replicated, Fatal(UNLOGGED.into()));
+    // The delay is NULL while replication is stopped.
+    let delay = |channel: &Row| channel.get_opt::<u64, _>(column).and_then(Result::ok).unwrap_or(u64::MAX);
+    Ok(channels.iter().map(|channel| now.saturating_sub(delay(channel))).min())
+}
