@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use lockstep_kafka::{Cluster, Opened, TopicKind, TopicUuid, TopicWatch};
 use lockstep_table::TableName;
-use lockstep_wire::{Topics, collision_form};
+use lockstep_wire::{Row, Topics, collision_form};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{self, Write};
@@ -58,6 +58,7 @@ pub struct RowTopics {
     namer: Namer,
     known: HashMap<String, Known>,
     opened: HashMap<String, Opened>,
+    foreign: HashMap<String, TopicUuid>,
     unsaved: Vec<Write>,
     pub watch: Arc<TopicWatch>,
 }
@@ -70,6 +71,7 @@ impl RowTopics {
             cluster,
             known: HashMap::new(),
             opened: HashMap::new(),
+            foreign: HashMap::new(),
             unsaved: Vec::new(),
         })
     }
@@ -115,7 +117,14 @@ impl RowTopics {
     }
 
     /// Tries to make the topics usable, creating them for tables of the given sizes where needed.
-    pub async fn open(&mut self, wanted: BTreeMap<String, u64>) -> Result<()> {
+    pub async fn open(&mut self, mut wanted: BTreeMap<String, u64>) -> Result<()> {
+        for topic in self.foreign_among(wanted.keys())? {
+            wanted.remove(&topic);
+            let fault = format!(
+                "topic {topic} holds records that Lockstep did not write; choose another pipeline name, or delete it"
+            );
+            self.opened.insert(topic, Opened { description: None, fault: Some(fault) });
+        }
         let unusable = wanted.iter().filter(|(topic, _)| self.fault(topic).is_some());
         let asked: Vec<_> =
             unusable.map(|(topic, &bytes)| (&**topic, partitions_for(&self.cluster.config, bytes))).collect();
@@ -129,6 +138,24 @@ impl RowTopics {
             self.opened.insert(topic.into(), opened);
         }
         Ok(())
+    }
+
+    /// Debezium names its topics as we do, and our settings could expire its records. They are told apart by a record,
+    /// because our own topics are also unknown after the checkpoint is lost.
+    fn foreign_among<'a>(&mut self, topics: impl Iterator<Item = &'a String>) -> Result<Vec<String>> {
+        let unknown: Vec<_> = topics.filter(|topic| !self.known.contains_key(*topic)).map(String::as_str).collect();
+        let found = unknown.iter().copied().zip(self.cluster.describe(&unknown)?);
+        let readable =
+            found.filter_map(|(topic, presence)| Some((topic, presence.description().filter(|it| it.may_read)?)));
+        let (mut foreign, unseen): (Vec<_>, Vec<_>) =
+            readable.partition(|(topic, description)| self.foreign.get(*topic) == Some(&description.uuid));
+        let asked: Vec<_> = unseen.iter().map(|(topic, description)| (*topic, description.partitions)).collect();
+        let samples = self.cluster.samples(&asked)?;
+        foreign.extend(
+            unseen.into_iter().filter(|(topic, _)| samples.get(*topic).is_some_and(|value| Row::read(value).is_err())),
+        );
+        self.foreign.extend(foreign.iter().map(|(topic, description)| ((*topic).to_owned(), description.uuid)));
+        Ok(foreign.into_iter().map(|(topic, _)| topic.into()).collect())
     }
 
     /// Why the topic cannot take rows.

@@ -21,6 +21,7 @@ pub struct Description {
     pub uuid: TopicUuid,
     pub partitions: usize,
     pub(crate) replicas: usize,
+    pub may_read: bool,
     pub(crate) may_write: bool,
     pub(crate) may_alter: bool,
 }
@@ -131,6 +132,7 @@ unsafe fn read(topic: *const native::rd_kafka_TopicDescription_t) -> Result<(Str
             uuid: [native::rd_kafka_Uuid_most_significant_bits(id), native::rd_kafka_Uuid_least_significant_bits(id)],
             partitions: partitions.len(),
             replicas: partitions.iter().filter_map(replicas).map(<[_]>::len).min().unwrap_or_default(),
+            may_read: may(Right::RD_KAFKA_ACL_OPERATION_READ),
             may_write: may(Right::RD_KAFKA_ACL_OPERATION_WRITE),
             may_alter: may(Right::RD_KAFKA_ACL_OPERATION_ALTER_CONFIGS),
         };

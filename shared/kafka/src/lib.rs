@@ -8,6 +8,7 @@ mod offsets;
 mod producer;
 mod provision;
 mod requests;
+mod sample;
 mod topic_settings;
 mod watch;
 

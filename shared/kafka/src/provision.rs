@@ -151,10 +151,10 @@ fn values(resource: &ConfigResource, is_wanted: impl Fn(&ConfigSource) -> bool) 
 fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) -> Option<String> {
     const AS_LISTED: &str = "with the settings that `lockstep topics` lists";
     Some(match (presence, refusal) {
-        (Presence::There(topic), _) if topic.may_write => return None,
+        (Presence::There(topic), _) if topic.may_read && topic.may_write => return None,
         (Presence::There(_) | Presence::Hidden, _) => {
             format!(
-                "the Kafka account has no right to write to topic {name}; add the ACLs that `lockstep topics` lists"
+                "the Kafka account has no right to read and write topic {name}; add the ACLs that `lockstep topics` lists"
             )
         }
         (Presence::Missing, Some(RDKafkaErrorCode::TopicAuthorizationFailed)) => {

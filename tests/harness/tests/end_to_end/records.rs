@@ -66,7 +66,7 @@ pub fn raw(stack: &Stack, topic: &str, partitions: i32) -> Result<Vec<(i32, Stri
 }
 
 /// Those that the topic sets for itself.
-async fn settings(stack: &Stack, topic: &str) -> Result<Value> {
+pub async fn settings(stack: &Stack, topic: &str) -> Result<Value> {
     let admin: AdminClient<_> = client(stack).create()?;
     let described =
         admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()).await?.remove(0)?;

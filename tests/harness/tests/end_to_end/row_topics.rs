@@ -2,8 +2,12 @@
 
 use anyhow::Result;
 use lockstep_harness::{Role, Stack};
+use rdkafka::ClientConfig;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use serde_json::json;
 
 use crate::kafka_admin::Admin;
+use crate::records;
 use crate::security::wait_for_log;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -67,6 +71,39 @@ async fn a_topic_that_kafka_will_not_create_parks_only_its_table() -> Result<()>
     admin.create(&format!("{}.d.refused", pipeline.name), 2, &[]).await?;
     pipeline.wait_for_parked(&[]).await?;
     pipeline.wait_until_equal().await?;
+    pipeline.terminate().await?;
+    stack.finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_topic_with_records_of_another_tool_is_left_alone() -> Result<()> {
+    let stack = Stack::start("foreign-topic").await?;
+    let (mysql, admin) = (&stack.mysql.sql, Admin::of(&stack)?);
+    let tables = "CREATE DATABASE d; USE d; CREATE TABLE ours (id INT PRIMARY KEY); CREATE TABLE theirs LIKE ours;
+        INSERT INTO ours VALUES (1); INSERT INTO theirs VALUES (1)";
+    mysql.execute(tables).await?;
+    let mut pipeline = stack.pipeline("d").start(&[])?;
+    let theirs = format!("{}.d.theirs", pipeline.name);
+    admin.create(&theirs, 1, &[("cleanup.policy", "compact")]).await?;
+    let producer: FutureProducer = ClientConfig::new().set("bootstrap.servers", stack.kafka.brokers()).create()?;
+    let record = FutureRecord::to(&theirs).key(r#"{"id":1}"#).payload(r#"{"before":null,"after":{"id":1},"op":"c"}"#);
+    producer.send(record, None).await.map_err(|(error, _)| error)?;
+    pipeline.add(Role::Run)?.start()?;
+    wait_for_log(&mut pipeline, "holds records that Lockstep did not write").await?;
+    pipeline.wait_for_doris("SELECT COUNT(*) FROM d.ours", "1").await?;
+    assert_eq!(records::settings(&stack, &theirs).await?, json!({"cleanup.policy": "compact"}));
+    assert_eq!(records::raw(&stack, &theirs, 1)?.len(), 1);
+
+    // With no checkpoint, the pipeline's own topic is as unknown to it.
+    pipeline.terminate().await?;
+    admin.delete(&format!("{}.checkpoint", pipeline.name)).await?;
+    mysql.execute("INSERT INTO d.ours VALUES (2)").await?;
+    pipeline.service(Role::Run).start()?;
+    pipeline.wait_for_doris("SELECT COUNT(*) FROM d.ours", "2").await?;
+    pipeline.wait_for_parked(&["d.theirs"]).await?;
+    admin.delete(&theirs).await?;
+    pipeline.wait_for_parked(&[]).await?;
+    pipeline.wait_for_doris("SELECT COUNT(*) FROM d.theirs", "1").await?;
     pipeline.terminate().await?;
     stack.finish()
 }
