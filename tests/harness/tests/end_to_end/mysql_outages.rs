@@ -129,10 +129,15 @@ async fn a_failover_inside_a_snapshot_and_a_transaction_needs_that_transaction()
 async fn a_scan_gives_way_to_an_alter_even_if_its_kill_is_lost() -> Result<()> {
     let (stack, proxy, pipeline) = proxied("gives-way").await?;
     let mysql = &stack.mysql.sql;
-    mysql.execute(&format!("CREATE TABLE d.heap (id INT); {}", fill("d.heap", 10_000))).await?;
+    mysql.execute(&format!("DROP TABLE d.log; CREATE TABLE d.heap (id INT); {}", fill("d.heap", 10_000))).await?;
     let mut pipeline = stall_snapshot(pipeline, "d.heap").await?;
     proxy.on_request("KILL ", Fate::Closed, usize::MAX);
+    let scan: u64 =
+        mysql.one("SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_is_read_only").await?;
     mysql.execute("SET lock_wait_timeout = 60; ALTER TABLE d.heap ADD n INT DEFAULT 1").await?;
+    // Another read on that connection would inherit its transaction, or meet a late KILL.
+    let is_closed = format!("SELECT 1 FROM information_schema.processlist HAVING SUM(id = {scan}) = 0");
+    wait_for_mysql(&mut pipeline, &stack, &is_closed).await?;
     pipeline.add(Role::Writer)?.start()?;
     pipeline.wait_until_equal().await?;
     stack.finish()
