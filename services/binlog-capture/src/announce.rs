@@ -131,7 +131,7 @@ impl Capture<'_> {
     }
 }
 
-fn follow(entry: &mut Entry, change: &TableChange) {
+pub fn follow(entry: &mut Entry, change: &TableChange) {
     let TableChange { table: id, version, name, topic, .. } = change.clone();
     let mut last_snapshot = entry.published.as_ref().map(|published| published.last_snapshot).unwrap_or_default();
     match change.action {
@@ -142,5 +142,7 @@ fn follow(entry: &mut Entry, change: &TableChange) {
         Action::SnapshotEnd => entry.awaits_scan = false,
         _ => {}
     }
-    entry.published = Some(Published { id, version, name, topic, last_snapshot });
+    let mut topics = entry.published.take().map(|published| published.topics).unwrap_or_default();
+    topics.insert(topic.clone());
+    entry.published = Some(Published { id, version, name, topic, topics, last_snapshot });
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
 use lockstep_config::Config;
-use lockstep_kafka::Follower;
+use lockstep_kafka::{Follower, Tenure};
 use lockstep_table::{Charset, TableName};
-use lockstep_telemetry::Parked;
 use lockstep_telemetry::metrics::{self, ONLY};
+use lockstep_telemetry::{Parked, failpoint};
 use lockstep_wire::Source;
 use mysql_async::BinlogStream;
 use mysql_async::binlog::events::Event;
@@ -47,6 +47,7 @@ pub struct Capture<'a> {
     pub resolver: Resolver,
     pub snapshots: Snapshots,
     pub outbox: Outbox,
+    pub tenure: Tenure,
     pub scratch: Scratch,
     pub parked: HashMap<TableName, Option<Parked>>,
 
@@ -157,6 +158,7 @@ impl Capture<'_> {
             let server_uuid = if *is_recut { String::new() } else { position.server_uuid.clone() };
             position.partial = Some(Partial { gtid: gtid_text.clone(), events: *events.max(published), server_uuid });
         }
+        let (is_in_transaction, has_rows) = (position.partial.is_some(), self.outbox.uncommitted_bytes > 0);
         let mut writes = checkpoint::catalog_changes(&mut self.catalog);
         writes.extend(self.snapshots.checkpoint_changes());
         writes.push(checkpoint::head(Head {
@@ -169,6 +171,12 @@ impl Capture<'_> {
         }));
         let started = Instant::now();
         self.outbox.commit(writes)?;
+        if has_rows && is_in_transaction {
+            failpoint!("inside-transaction");
+        }
+        if has_rows && self.snapshots.open_count() > 0 {
+            failpoint!("inside-snapshot");
+        }
         // Time spent on Kafka is not MySQL's silence.
         self.last_event += started.elapsed();
         (self.committed, self.is_urgent) = ((started, Some(self.position.at)), false);

@@ -34,6 +34,8 @@ pub struct Published {
     pub version: SchemaVersion,
     pub name: TableName,
     pub topic: String,
+    /// Also those of its earlier names, where a sink may still have rows to load.
+    pub topics: BTreeSet<String>,
     /// The version of the latest snapshot's begin.
     pub last_snapshot: SchemaVersion,
 }

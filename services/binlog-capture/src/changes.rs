@@ -254,6 +254,7 @@ mod tests {
                     version,
                     name: name.clone(),
                     topic: String::new(),
+                    topics: Default::default(),
                     last_snapshot: version,
                 };
                 catalog.edit(&name, |entry| entry.published = Some(published));

@@ -12,6 +12,7 @@ mod codecs;
 mod continuity;
 mod events;
 mod gtid;
+mod history;
 mod images;
 mod link;
 mod mariadb;

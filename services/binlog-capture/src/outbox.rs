@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_kafka::{Batch, Cluster, Offsets, Transactions, partitions_of};
+use lockstep_kafka::{Batch, Cluster, Offsets, Tenure, Transactions, partitions_of};
 use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{
     Action, Clock, DdlRecord, DeadLetter, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange,
@@ -51,9 +51,9 @@ pub struct Outbox {
 
 impl Outbox {
     /// Fences the previous capture.
-    pub fn open(cluster: Arc<Cluster>) -> Result<Self> {
+    pub fn open(cluster: Arc<Cluster>, tenure: &Tenure) -> Result<Self> {
         Ok(Self {
-            transactions: Transactions::start(&cluster, "capture")?,
+            transactions: Transactions::start(&cluster, tenure)?,
             offsets: Offsets::new(&cluster, &cluster.topics.control("reader"))?,
             row_topics: RowTopics::new(cluster.clone())?,
             cluster,

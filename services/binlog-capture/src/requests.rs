@@ -11,6 +11,7 @@ const BY_OPERATOR: &str = "an operator asked for it";
 
 impl Capture<'_> {
     pub async fn on_request(&mut self, record: &Record) -> Result<()> {
+        self.tenure.check(record)?;
         if record.offset < self.next_request {
             return Ok(());
         }
@@ -19,9 +20,13 @@ impl Capture<'_> {
             Some(Request::Rebuild { table, version, reason }) => {
                 self.want_where(|published| published.id == table && published.last_snapshot <= version, &reason);
             }
-            Some(Request::RowsLost { topic, tables }) => self.want_where(
-                |published| published.topic == topic || tables.contains(&published.id),
+            Some(Request::RowsLost { topic }) => self.want_where(
+                |published| published.topics.contains(&topic),
                 "its rows expired in Kafka before a sink loaded them",
+            ),
+            Some(Request::Repair { table, names }) => self.want_where(
+                |published| published.id == table || names.contains(&published.name),
+                "a replaced writer or applier may have changed it in Doris",
             ),
             Some(Request::Resync { table }) => self.catalog.distrust(&table, Cause::Resync, BY_OPERATOR),
             Some(Request::ResyncAll) => self.distrust_all(Cause::Resync, BY_OPERATOR).await?,
@@ -33,7 +38,7 @@ impl Capture<'_> {
                     keys.iter().for_each(|key| self.mark_stale(id, &table, key.as_bytes()));
                 }
             }
-            Some(Request::Pause { .. } | Request::Resume { .. }) | None => {}
+            Some(Request::Pause { .. } | Request::Resume { .. } | Request::Claim { .. }) | None => {}
         }
         Ok(())
     }

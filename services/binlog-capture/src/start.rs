@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use lockstep_config::{Config, TableFilter};
-use lockstep_kafka::{Cluster, Follower, Record, TopicKind};
+use lockstep_kafka::{Cluster, Follower, Record, Tenure, TopicKind};
 use lockstep_telemetry::Fatal;
 use lockstep_wire::{Request, TableId, short_hash};
 use mysql_async::BinlogStream;
@@ -17,6 +17,7 @@ use crate::capture::Capture;
 use crate::catalog::{Catalog, Cause};
 use crate::checkpoint::{self, Head};
 use crate::codecs::Codecs;
+use crate::history::History;
 use crate::monitor::Monitor;
 use crate::outbox::Outbox;
 use crate::position::Position;
@@ -35,9 +36,11 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     let filter = || TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names);
     refuse_other_source(&server, &cluster, Catalog::new(filter()?)).await?;
     accepted.cancel();
-    let mut outbox = Outbox::open(cluster.clone())?;
+    let tenure = Tenure::claim(&cluster, "capture").await?;
+    let mut outbox = Outbox::open(cluster.clone(), &tenure)?;
     let mut catalog = Catalog::new(filter()?);
     let (stored, unread) = checkpoint::load(&cluster, &mut catalog).await?;
+    let history = if stored.is_none() { History::recover(&cluster, &mut catalog).await? } else { History::default() };
     catalog.follow_filter();
 
     let published =
@@ -48,8 +51,8 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     let is_first = stored.is_none();
     let head = stored.unwrap_or_else(|| Head {
         position: present.clone(),
-        clock: Default::default(),
-        ddl_records: 0,
+        clock: history.clock,
+        ddl_records: history.records,
         next_request: 0,
         listed_for: Vec::new(),
         prepared: Default::default(),
@@ -71,6 +74,7 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
         resolver: Default::default(),
         snapshots: Snapshots::new(Pace::new(cluster.clone(), config), config),
         outbox,
+        tenure,
         scratch: Default::default(),
         parked: HashMap::new(),
         cursor: position.at,
@@ -87,7 +91,7 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     park_without_topics(&mut capture);
     resume_snapshots(&mut capture, unread.snapshots);
     resume_rereads(&mut capture, unread.stale_keys);
-    if let Some(reason) = gap {
+    if let Some(reason) = gap.or((history.records > 0).then_some("the checkpoint topic was lost")) {
         capture.distrust_all(Cause::Unresolved, reason).await?;
     } else if is_first {
         capture.list_tables(Cause::Initial, "first start").await?;

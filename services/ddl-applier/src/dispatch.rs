@@ -151,6 +151,10 @@ impl Dispatcher {
         Ok(())
     }
 
+    pub async fn stop(&mut self) {
+        self.running.shutdown().await;
+    }
+
     /// Safe to cancel. Never returns while no job runs.
     pub async fn next_ended(&mut self) -> Result<()> {
         let Some(ended) = self.running.join_next().await else { return std::future::pending().await };

@@ -6,6 +6,7 @@ use lockstep_doris::{Sql, SqlError};
 use lockstep_table::TableName;
 
 use crate::additions::{check_drop, check_succession, view_fixes};
+use crate::lease::Lease;
 use crate::plan::Obstacle;
 use crate::step::{Operation, Step, any_row};
 
@@ -24,14 +25,14 @@ impl From<SqlError> for Obstacle {
 }
 
 /// `may_have_run` is set after a crash or a lost reply.
-pub async fn execute(sql: &Sql, step: &Step, owner: &str, may_have_run: bool) -> Result<(), Obstacle> {
+pub async fn execute(sql: &Sql, step: &Step, owner: &str, may_have_run: bool, lease: Lease<'_>) -> Result<(), Obstacle> {
     crate::owner::check(sql, step, owner).await?;
     if may_have_run && shows(sql, step).await? == Some(true) {
         return Ok(());
     }
     let statement = checked_statement(sql, step, owner).await?;
     tracing::info!(table = %step.table, "running {statement:?}");
-    match sql.query(&statement).await {
+    match lease.run(sql.query(&statement)).await? {
         Err(SqlError::Refused(message)) => return Err(refusal(sql, step, &statement, &message).await),
         other => other?,
     };

@@ -8,13 +8,14 @@ use lockstep_config::Removal;
 use lockstep_doris::names;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::APPLIER_CHANGES;
-use lockstep_telemetry::{Backoff, Parked};
+use lockstep_telemetry::{Backoff, Parked, failpoint};
 use lockstep_wire::{Action, Request, SchemaVersion, Sequence, TableChange, TableId};
 use tokio::sync::watch;
 
 use crate::execute::execute;
 use crate::fence::Rows;
 use crate::handover::hand_over;
+use crate::lease::Lease;
 use crate::plan::Obstacle;
 use crate::store::Stored;
 use crate::{NAME, Sink};
@@ -46,6 +47,14 @@ pub enum Phase {
 /// Each phase plans from what is stored, so all can be repeated after a crash.
 pub async fn apply(lanes: &[Lane]) -> Result<()> {
     try_join_all(lanes.iter().map(Lane::pass_fence)).await?;
+    // If the writers' offsets were lost now, old rows would come again and meet a half-changed table.
+    for lane in lanes {
+        lane.with(|stored| stored.writers.loaded_through = stored.writers.version);
+    }
+    // A lone table's first step saves it, but a swap also moves a table that has no step.
+    if let [first, _, ..] = lanes {
+        first.sink.store.save(lanes.iter().map(|lane| lane.change.table).collect()).await?;
+    }
     hand_over(lanes).await?;
     let (dropped, staying): (Vec<_>, Vec<_>) = lanes.iter().partition(|lane| lane.change.action == Action::Drop);
     let wanted: Vec<_> = staying.iter().map(|lane| lane.name()).collect();
@@ -165,8 +174,10 @@ impl Lane {
     pub async fn run_plan(&self, table: TableId, mut may_have_run: bool) -> Result<()> {
         let (store, change) = (&self.sink.store, &self.change);
         while let Some(step) = store.with(table, &change.name, |stored| stored.plan.as_ref()?.steps.first().cloned()) {
-            store.save(vec![table]).await?;
-            execute(&self.sink.sql, &step, &self.sink.owner, std::mem::take(&mut may_have_run)).await?;
+            let lease = Lease::take(&self.sink, table, &change.name).await?;
+            failpoint!("before-step-{:?}", step.operation);
+            execute(&self.sink.sql, &step, &self.sink.owner, std::mem::take(&mut may_have_run), lease).await?;
+            failpoint!("after-step-{:?}", step.operation);
             self.follow_swap(&step).await?;
             store.with(table, &change.name, |stored| stored.plan.as_mut().map(|plan| plan.steps.remove(0)));
         }

@@ -14,6 +14,7 @@ mod handover;
 mod keep;
 mod lane;
 mod layout;
+mod lease;
 mod owner;
 mod plan;
 mod step;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use lockstep_config::Config;
 use lockstep_doris::{Frontend, Sql};
-use lockstep_kafka::{Cluster, Follower, Offsets, Pauses, Record, Sender};
+use lockstep_kafka::{Cluster, Follower, Offsets, Pauses, Record, Sender, Tenure};
 use lockstep_telemetry::Readiness;
 use lockstep_telemetry::metrics::TABLE_PAUSED;
 use lockstep_wire::{DdlRecord, Request};
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dispatch::Dispatcher;
 use crate::fence::Fences;
+use crate::lease::Unproven;
 use crate::store::Store;
 
 pub const NAME: &str = "ddl-applier";
@@ -48,6 +50,7 @@ struct Sink {
     sql: Sql,
     frontend: Frontend,
     store: Store,
+    unproven: Unproven,
     fences: Fences,
     sender: Sender,
     pauses: watch::Sender<Pauses>,
@@ -57,7 +60,8 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let sql = Sql::connect(&config.doris).await?;
     let frontend = Frontend::connect(&config.doris).await?;
     let cluster = Arc::new(Cluster::connect(config, NAME).await?);
-    let store = Store::open(&cluster, &config.doris.sink).await?;
+    let tenure = Tenure::claim(&cluster, &format!("applier-{}", &*config.doris.sink)).await?;
+    let store = Store::open(&cluster, &config.doris.sink, &tenure).await?;
     let fences =
         Fences::start(cluster.clone(), Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
     let sink = Arc::new(Sink {
@@ -67,6 +71,7 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
         sql,
         frontend,
         store,
+        unproven: Unproven::default(),
         fences,
         sender: Sender::new(&cluster),
         pauses: watch::Sender::new(Pauses::new(&config.doris.sink)),
@@ -78,29 +83,37 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     // Nothing runs until all is read, so that a change which a later one supersedes is known as such.
     log.catch_up(|record| decode(record).map(|record| dispatcher.read(record)).map_err(Into::into)).await?;
     let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
-    let follow_pauses = |record: Record| {
+    let follow_requests = |record: Record| {
         sink.pauses.send_modify(|pauses| {
             if let Some(table) = pauses.follow(&record) {
                 TABLE_PAUSED.with_label_values(&[table.to_string()]).set(pauses.tables.contains(&table).into());
             }
         });
+        tenure.check(&record)
     };
-    requests.read_all(follow_pauses).await?;
+    requests.catch_up(follow_requests).await?;
     request_rebuilds_for_zone(&sink).await?;
+    sink.outwait_forerunner().await;
     let mut drift = JoinSet::new();
     drift.spawn(drift::watch(sink.clone()));
     readiness.set_ready();
-    loop {
-        dispatcher.start_jobs().await?;
-        tokio::select! {
-            // Every step is recorded and can be resumed, so there is nothing to drain.
-            () = shutdown.cancelled() => return Ok(()),
-            record = log.next() => dispatcher.read(decode(record?)?),
-            request = requests.next() => follow_pauses(request?),
-            ended = dispatcher.next_ended() => ended?,
-            Some(failed) = drift.join_next() => match failed?? {},
+    let serve = async {
+        loop {
+            dispatcher.start_jobs().await?;
+            tokio::select! {
+                // Every step is recorded and can be resumed, so there is nothing to drain.
+                () = shutdown.cancelled() => return Ok(()),
+                record = log.next() => dispatcher.read(decode(record?)?),
+                request = requests.next() => follow_requests(request?)?,
+                ended = dispatcher.next_ended() => ended?,
+                Some(failed) = drift.join_next() => match failed?? {},
+            }
         }
-    }
+    };
+    let outcome = serve.await;
+    dispatcher.stop().await;
+    sink.repair_late_statements().await;
+    outcome
 }
 
 /// Writers keep using the zone that a table was made with, until the table is made anew.

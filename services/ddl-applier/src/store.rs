@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Result, anyhow};
-use lockstep_kafka::{Cluster, Follower, TopicKind, Transactions};
+use lockstep_kafka::{Cluster, Follower, Tenure, TopicKind, Transactions};
 use lockstep_table::TableName;
-use lockstep_telemetry::Fatal;
 use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -23,8 +22,16 @@ pub struct Stored {
 impl Stored {
     fn new(table: TableId, name: &TableName) -> Self {
         let (version, floor) = (SchemaVersion::default(), Sequence::default());
-        let writers =
-            TableState { table, name: name.clone(), version, floor, floor_offsets: None, topic: None, target: None };
+        let writers = TableState {
+            table,
+            name: name.clone(),
+            version,
+            loaded_through: version,
+            floor,
+            floor_offsets: None,
+            topic: None,
+            target: None,
+        };
         Self { writers, placement: Placement::default(), plan: None }
     }
 }
@@ -39,10 +46,10 @@ pub struct Store {
 
 impl Store {
     /// Fences the previous applier first, so that what is read is final.
-    pub async fn open(cluster: &Cluster, sink: &str) -> Result<Self> {
+    pub async fn open(cluster: &Cluster, sink: &str, tenure: &Tenure) -> Result<Self> {
         let topic = cluster.topics.state(sink);
         cluster.ensure_control(std::slice::from_ref(&topic), TopicKind::State).await?;
-        let transactions = Transactions::start(cluster, &format!("applier-{sink}"))?;
+        let transactions = Transactions::start(cluster, tenure)?;
         let mut tables = HashMap::new();
         let remember = |record: lockstep_kafka::Record| {
             let stored: Option<Stored> = record.value.as_deref().map(lockstep_wire::decode).transpose()?;
@@ -87,12 +94,8 @@ fn save_in_groups(mut transactions: Transactions, topic: &str, tables: &Tables, 
             transactions.commit()
         };
         failure = failure.or_else(|| write().err());
-        let copy = |error: &anyhow::Error| match error.downcast_ref() {
-            Some(Fatal(message)) => Fatal(message.clone()).into(),
-            None => anyhow!("{error:#}"),
-        };
         for (_, saved) in saves {
-            saved.send(failure.as_ref().map(copy).map_or(Ok(()), Err)).ok();
+            saved.send(failure.as_ref().map_or(Ok(()), |error| Err(anyhow!("{error:#}")))).ok();
         }
     }
 }

@@ -20,7 +20,8 @@ pub type Place = (String, i32, i64);
 
 pub enum Rebalance {
     Assigned(Vec<Place>),
-    Revoked(Vec<Place>),
+    /// The group waits until they are given back.
+    Revoking(Vec<Place>),
 }
 
 pub struct Callbacks(Sender<Result<Rebalance>>);
@@ -29,12 +30,12 @@ impl ClientContext for Callbacks {}
 
 impl ConsumerContext for Callbacks {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
-        let outcome = match event {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => assign(consumer, list),
-            _ => revoke(consumer, list),
-        };
         // Nobody listens while the consumer closes.
-        let _ = self.0.send(outcome);
+        if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let _ = self.0.send(assign(consumer, list));
+        } else if self.0.send(Ok(Rebalance::Revoking(places(list)))).is_err() {
+            let _ = unassign(consumer, list);
+        }
     }
 }
 
@@ -51,12 +52,11 @@ fn assign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Resu
     Ok(Rebalance::Assigned(starts))
 }
 
-fn revoke(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<Rebalance> {
+fn unassign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<()> {
     // A pause would outlive the assignment.
     let resumed = consumer.resume(list);
     consumer.incremental_unassign(list)?;
-    resumed?;
-    Ok(Rebalance::Revoked(places(list)))
+    Ok(resumed?)
 }
 
 fn places(list: &TopicPartitionList) -> Vec<Place> {
@@ -73,11 +73,22 @@ fn at_next(partition: &Partition) -> Result<TopicPartitionList> {
 }
 
 pub struct Group {
+    // Dropped before the consumer closes.
+    rebalances: Receiver<Result<Rebalance>>,
     pub consumer: Arc<BaseConsumer<Callbacks>>,
-    pub rebalances: Receiver<Result<Rebalance>>,
+    /// Asked for, and not yet given back.
+    revoking: Option<Vec<Place>>,
     topics: BTreeSet<String>,
     /// When the broker last accepted a commit, which only a member's can be.
     confirmed: Option<Instant>,
+}
+
+impl Drop for Group {
+    /// A consumer cannot close while the group waits for it.
+    fn drop(&mut self) {
+        while self.next_rebalance().is_some() {}
+        let _ = self.give_back();
+    }
 }
 
 impl Group {
@@ -92,7 +103,7 @@ impl Group {
             // A broker may not know a new topic yet, and by default is asked again only after five minutes.
             .set("topic.metadata.refresh.interval.ms", "5000")
             .create_with_context(Callbacks(sender))?;
-        Ok(Self { consumer: Arc::new(consumer), rebalances, topics: BTreeSet::new(), confirmed: None })
+        Ok(Self { consumer: Arc::new(consumer), rebalances, revoking: None, topics: BTreeSet::new(), confirmed: None })
     }
 
     pub fn subscribe(&mut self, topics: BTreeSet<String>) -> Result<()> {
@@ -104,20 +115,50 @@ impl Group {
         Ok(())
     }
 
-    /// Whether no other writer can have been given our partitions yet.
-    pub fn is_confirmed(&self) -> bool {
-        self.confirmed.is_some_and(|confirmed| confirmed.elapsed() < SESSION / 3)
+    pub fn next_rebalance(&mut self) -> Option<Result<Rebalance>> {
+        let rebalance = self.rebalances.try_recv().ok()?;
+        if let Ok(Rebalance::Revoking(places)) = &rebalance {
+            self.revoking = Some(places.clone());
+        }
+        Some(rebalance)
+    }
+
+    pub fn give_back(&mut self) -> Result<()> {
+        if self.is_lost() {
+            self.confirmed = None;
+        }
+        self.revoking.take().map_or(Ok(()), |places| unassign(&self.consumer, &list_of(&places)?))
+    }
+
+    /// Whether the group has gone on without us.
+    pub fn is_lost(&self) -> bool {
+        self.consumer.assignment_lost()
+    }
+
+    /// Until when a load may be sent, if one may now. It leaves the load time to end while the partitions are ours.
+    pub fn may_send_until(&self) -> Option<Instant> {
+        let confirmed = self.confirmed.filter(|confirmed| confirmed.elapsed() < SESSION / 3 && !self.is_lost())?;
+        Some(confirmed + SESSION / 2)
+    }
+
+    /// Whether no other writer can have had our partitions by then.
+    pub fn was_member_at(&self, instant: Instant) -> bool {
+        self.confirmed.is_some_and(|confirmed| instant < confirmed + SESSION)
     }
 
     /// Returns whether the broker took them. It refuses during a rebalance, and the next commit makes up for it.
     pub fn commit(&mut self, places: &[Place]) -> Result<bool> {
+        // librdkafka would send it with no member id, and an empty group takes that from anyone.
+        if self.is_lost() {
+            return Ok(false);
+        }
         let asked = Instant::now();
         let result = self.consumer.commit(&list_of(places)?, CommitMode::Sync);
-        match &result {
-            Ok(()) => self.confirmed = Some(asked),
-            Err(error) => tracing::debug!("offsets not committed: {error}"),
+        let is_taken = result.inspect_err(|error| tracing::debug!("offsets not committed: {error}")).is_ok();
+        if is_taken && !self.is_lost() {
+            self.confirmed = Some(asked);
         }
-        Ok(result.is_ok())
+        Ok(is_taken)
     }
 
     /// The consumer's positions, which also pass transaction markers and aborted records.
@@ -142,8 +183,7 @@ impl Group {
     /// Starts a partition that stopped on an offset out of range, which a seek cannot.
     pub fn restart(&self, partition: &Partition) -> Result<()> {
         let list = at_next(partition)?;
-        self.consumer.resume(&list)?;
-        self.consumer.incremental_unassign(&list)?;
+        unassign(&self.consumer, &list)?;
         Ok(self.consumer.incremental_assign(&list)?)
     }
 }

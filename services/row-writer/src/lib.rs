@@ -7,6 +7,7 @@
 mod bad_records;
 mod culprit;
 mod group;
+mod handover;
 mod lines;
 mod loader;
 mod partitions;
@@ -38,14 +39,19 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
     requests.read_all(|record| writer.follow_pauses(&record)).await?;
     readiness.set_ready();
-    while !shutdown.is_cancelled() {
-        while let Some(record) = states.try_next()? {
-            writer.learn(&record)?;
+    let serve = async {
+        while !shutdown.is_cancelled() {
+            while let Some(record) = states.try_next()? {
+                writer.learn(&record)?;
+            }
+            while let Some(record) = requests.try_next()? {
+                writer.follow_pauses(&record);
+            }
+            writer.step().await?;
         }
-        while let Some(record) = requests.try_next()? {
-            writer.follow_pauses(&record);
-        }
-        writer.step().await?;
-    }
-    writer.drain().await
+        writer.drain().await
+    };
+    let outcome = serve.await;
+    writer.leave(outcome.is_ok()).await;
+    outcome
 }

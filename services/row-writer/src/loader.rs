@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use lockstep_config::{Config, Policy};
 use lockstep_doris::{Frontend, Load, LoadError};
 use lockstep_kafka::Pauses;
+use lockstep_table::TableName;
+use lockstep_telemetry::failpoint;
 use lockstep_wire::{Row, TableId, TableState};
 use tokio::task::{self, JoinError, JoinSet};
 
@@ -18,7 +20,14 @@ const SLOW_LOAD: Duration = Duration::from_secs(3);
 /// A Doris that is slow for every table must not get a load for each.
 const SLOW_LOADS_PER_SLOT: usize = 3;
 
-type Attempt = (TableId, Result<(), LoadError>);
+/// A load that may have reached Doris.
+pub struct Sent {
+    pub table: TableId,
+    pub name: TableName,
+    pub ended: Instant,
+}
+
+type Attempt = (TableId, Option<Sent>, Result<(), LoadError>);
 pub type Ended = Result<(task::Id, Attempt), JoinError>;
 
 pub struct Loader {
@@ -154,12 +163,23 @@ impl Loader {
         (slots + slow.min(slots * SLOW_LOADS_PER_SLOT)).saturating_sub(self.attempts.len())
     }
 
-    /// Starts as many as there are free slots.
-    pub fn start(&mut self, due: Vec<TableId>) {
+    /// Starts as many as there are free slots. None is sent after `deadline`.
+    pub fn start(&mut self, due: Vec<TableId>, deadline: Instant) {
         for id in due.into_iter().take(self.free_slots()) {
-            let frontend = self.frontend.clone();
-            let spawn = |load: Load| self.attempts.spawn(async move { (id, load.send(&frontend).await) });
-            self.tables.get_mut(&id).expect("due tables are known").start_attempt(spawn);
+            let table = self.tables.get_mut(&id).expect("due tables are known");
+            let (frontend, name) = (self.frontend.clone(), table.state.name.clone());
+            let attempt = async move |load: Load| {
+                failpoint!("before-load");
+                if Instant::now() > deadline {
+                    return (id, None, Err(anyhow!("this writer stalled, and may have lost the partition").into()));
+                }
+                failpoint!("sending-load");
+                let result = load.send(&frontend).await;
+                let sent = Sent { table: id, name, ended: Instant::now() };
+                failpoint!("after-load");
+                (id, Some(sent), result)
+            };
+            table.start_attempt(|load| self.attempts.spawn(async move { attempt(load).await }));
         }
     }
 
@@ -172,12 +192,20 @@ impl Loader {
     }
 
     /// Returns the offsets that must be read again.
-    pub fn end(&mut self, ended: Ended) -> Result<Origins> {
-        let (task, (table, result)) = match ended {
-            Err(error) if error.is_cancelled() => return Ok(Origins::new()),
+    pub fn end(&mut self, ended: Ended) -> Result<(Origins, Option<Sent>)> {
+        let (task, (table, sent, result)) = match ended {
+            Err(error) if error.is_cancelled() => return Ok(Default::default()),
             other => other?,
         };
-        Ok(self.tables.get_mut(&table).map(|table| table.end_attempt(task, result)).unwrap_or_default())
+        Ok((self.tables.get_mut(&table).map(|table| table.end_attempt(task, result)).unwrap_or_default(), sent))
+    }
+
+    /// The running loads that have rows from such a partition.
+    pub fn sending(&self, is_meant: impl Fn(PartitionId) -> bool) -> Vec<Sent> {
+        let tables = self.active.iter().map(|id| &self.tables[id]).filter(|table| table.is_sending(&is_meant));
+        tables
+            .map(|table| Sent { table: table.state.table, name: table.state.name.clone(), ended: Instant::now() })
+            .collect()
     }
 
     /// Drops each batch that has a row from a partition which is no longer ours, and returns where its rows came from.

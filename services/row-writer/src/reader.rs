@@ -87,22 +87,31 @@ impl Reader {
         Ok(())
     }
 
-    /// Returns the topics of which a partition was taken away.
-    pub fn follow_rebalances(&mut self) -> Result<HashSet<String>> {
-        let mut revoked = HashSet::new();
-        while let Ok(rebalance) = self.group.rebalances.try_recv() {
+    /// Takes in new partitions, and returns those that the group wants back, if it does.
+    pub fn follow_rebalances(&mut self) -> Result<Option<HashSet<PartitionId>>> {
+        while let Some(rebalance) = self.group.next_rebalance() {
             match rebalance? {
                 Rebalance::Assigned(places) => {
                     places.into_iter().for_each(|(topic, index, offset)| self.partitions.assign(topic, index, offset));
+                    self.held.retain(|id| self.partitions.owned.contains_key(id));
                 }
-                Rebalance::Revoked(places) => {
-                    places.iter().for_each(|(topic, index, _)| self.partitions.revoke(topic, *index));
-                    revoked.extend(places.into_iter().map(|(topic, ..)| topic));
+                Rebalance::Revoking(places) => {
+                    let ids = places.iter().filter_map(|(topic, index, _)| self.partitions.find(topic, *index));
+                    return Ok(Some(ids.collect()));
                 }
             }
-            self.held.retain(|id| self.partitions.owned.contains_key(id));
         }
-        Ok(revoked)
+        Ok(None)
+    }
+
+    /// Returns their topics.
+    pub fn give_back(&mut self, ids: &HashSet<PartitionId>) -> Result<HashSet<String>> {
+        let places: Vec<_> =
+            ids.iter().map(|&id| (self.partition(id).topic.clone(), self.partition(id).index)).collect();
+        places.iter().for_each(|(topic, index)| self.partitions.revoke(topic, *index));
+        self.held.retain(|id| !ids.contains(id));
+        self.group.give_back()?;
+        Ok(places.into_iter().map(|(topic, _)| topic).collect())
     }
 
     /// Only between polls does the consumer's position stand behind rows that were all taken.
@@ -116,9 +125,9 @@ impl Reader {
     }
 
     /// Commits up to the `buffered` rows, and returns whether Kafka has all those offsets.
-    pub fn commit(&mut self, buffered: Origins) -> Result<bool> {
+    pub fn commit(&mut self, buffered: Origins, has_doubts: bool) -> Result<bool> {
         // Any commit proves membership, so one is sent when a load may need the proof.
-        let needs_proof = !buffered.is_empty() && !self.group.is_confirmed();
+        let needs_proof = has_doubts || !buffered.is_empty() && self.group.may_send_until().is_none();
         let mut safe = self.partitions.safe_offsets(buffered.into_iter());
         let proof = safe.keys().next().copied().filter(|_| needs_proof);
         safe.retain(|&id, offset| *offset > self.partition(id).committed || Some(id) == proof);
@@ -146,10 +155,15 @@ impl Reader {
         Ok(expired.map(|((&id, _), (start, _))| (id, start)).collect())
     }
 
-    pub fn restart_at(&mut self, id: PartitionId, start: i64) -> Result<()> {
-        let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
-        (partition.next, partition.committed, partition.hold) = (start, -1, None);
-        self.held.remove(&id);
-        self.group.restart(partition)
+    /// Kafka does not say which partition stopped, and its offset may be in range again by now, so all start anew.
+    pub fn restart(&mut self, expired: Origins) -> Result<()> {
+        for (id, start) in expired {
+            self.partitions.owned.entry(id).and_modify(|partition| (partition.next, partition.committed) = (start, -1));
+        }
+        self.held.clear();
+        self.partitions.owned.values_mut().try_for_each(|partition| {
+            partition.hold = None;
+            self.group.restart(partition)
+        })
     }
 }

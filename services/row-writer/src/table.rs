@@ -85,7 +85,7 @@ impl Table {
 
     /// A batch has rows of one version, and a floor is also a version's start, so it lies wholly on one side.
     pub fn update(&mut self, state: TableState) -> Result<()> {
-        let passed = state.version > self.state.version;
+        let passed = state.version > self.state.version || state.loaded_through > self.state.loaded_through;
         if passed || state.floor > self.state.floor {
             self.open.take_if(|batch| passed || batch.first < state.floor);
             self.loading.take_if(|loading| loading.attempt.is_none() && (passed || loading.first < state.floor));
@@ -97,8 +97,7 @@ impl Table {
     }
 
     pub fn admission(&self, version: SchemaVersion, sequence: Sequence, batch_size: usize, crowded: bool) -> Admission {
-        // A fence has proved that every row of an earlier version is loaded, so this one is a redelivery.
-        if sequence < self.state.floor || version < self.state.version {
+        if sequence < self.state.floor || version <= self.state.loaded_through {
             return Admission::Discard;
         }
         if version > self.state.version {
@@ -179,7 +178,7 @@ impl Table {
         };
         WRITER_FAILURES.with_label_values(&name).inc();
         // Once its version has passed, another writer has loaded these rows, and a retry would meet another schema.
-        if loading.first < self.state.floor || loading.version < self.state.version {
+        if loading.first < self.state.floor || loading.version <= self.state.loaded_through {
             return Vec::new();
         }
         let (load, sequence) = (loading.load.clone(), loading.first);
@@ -232,6 +231,12 @@ impl Table {
             + self.loading.as_ref().map_or(0, |loading| loading.load.body.len())
     }
 
+    /// Whether an attempt is running with rows from such a partition.
+    pub fn is_sending(&self, is_meant: impl Fn(PartitionId) -> bool) -> bool {
+        let running = self.loading.iter().filter(|loading| loading.attempt.is_some());
+        running.flat_map(|loading| &loading.origins).any(|&(id, _)| is_meant(id))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.open.is_none() && self.loading.is_none()
     }
@@ -259,6 +264,7 @@ mod tests {
             table: TableId(1),
             name: TableName::new("d", "t"),
             version: SchemaVersion(2),
+            loaded_through: SchemaVersion(1),
             floor: Sequence(50),
             floor_offsets: None,
             topic: None,

@@ -1,5 +1,6 @@
 //! The writer's loop, which passes rows from the reader to the loader, and offsets back.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 
-use crate::loader::{Ended, Loader};
+use crate::loader::{Ended, Loader, Sent};
 use crate::partitions::{Hold, Mark, PartitionId};
 use crate::reader::Reader;
 use crate::table::Admission;
@@ -20,12 +21,12 @@ const BUSY_POLL: Duration = Duration::from_millis(5);
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const ROWS_PER_STEP: usize = 4096;
 /// A pause throws away prefetched rows, so a full table first waits this long for its load.
-const PATIENCE: Duration = Duration::from_millis(250);
+pub const PATIENCE: Duration = Duration::from_millis(250);
 const BUSY_COMMIT: Duration = Duration::from_millis(20);
 /// Only aborted records move a partition that gives no rows.
 const IDLE_COMMIT: Duration = Duration::from_secs(1);
 /// Leaves time to commit and to leave the group before the process's own limit.
-const DRAIN_LIMIT: Duration = Duration::from_secs(15);
+pub const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Writer<'a> {
     cluster: &'a Cluster,
@@ -33,6 +34,8 @@ pub struct Writer<'a> {
     pub(crate) loader: Loader,
     pub(crate) reader: Reader,
     pub(crate) sender: Sender,
+    /// Loads that ended when we may no longer have been a member. The next commit tells.
+    pub(crate) doubts: Vec<Sent>,
     topics_changed: bool,
     /// Whether an offset may have become safe since the last commit.
     pub(crate) progressed: bool,
@@ -46,6 +49,7 @@ impl<'a> Writer<'a> {
             loader: Loader::new(config, frontend),
             sender: Sender::new(cluster),
             reader: Reader::join(cluster, &config.doris.sink)?,
+            doubts: Vec::new(),
             topics_changed: false,
             progressed: false,
             last_commit: Instant::now(),
@@ -74,10 +78,8 @@ impl<'a> Writer<'a> {
             self.reader.group.subscribe(self.loader.topics())?;
         }
         self.poll().await?;
-        let revoked = self.reader.follow_rebalances()?;
-        if !revoked.is_empty() {
-            let dropped = self.loader.give_up(&revoked, |id| self.reader.owns(id));
-            self.reader.rewind(dropped)?;
+        while let Some(revoked) = self.reader.follow_rebalances()? {
+            self.hand_over(&revoked).await?;
         }
         self.run_loads(Loader::due)?;
         self.reader.release_where(|partition, hold| match hold {
@@ -94,7 +96,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Loads what is buffered, unless its table is failing or Doris is too slow, and commits.
-    pub async fn drain(mut self) -> Result<()> {
+    pub async fn drain(&mut self) -> Result<()> {
         let started = Instant::now();
         self.run_loads(Loader::due_at_the_end)?;
         while self.loader.is_loading() && started.elapsed() < DRAIN_LIMIT {
@@ -188,40 +190,41 @@ impl<'a> Writer<'a> {
             self.end_attempt(ended)?;
         }
         let due = choose(&mut self.loader);
-        if !due.is_empty() && !self.reader.group.is_confirmed() {
+        if !due.is_empty() && self.reader.group.may_send_until().is_none() {
             self.commit()?;
         }
         // A writer that was frozen may have lost its partitions, and must not load behind their new owner.
-        if self.reader.group.is_confirmed() {
-            self.loader.start(due);
+        if let Some(deadline) = self.reader.group.may_send_until() {
+            self.loader.start(due, deadline);
         }
         Ok(())
     }
 
-    async fn wait_for_a_load(&mut self, limit: Duration) -> Result<()> {
+    pub(crate) async fn wait_for_a_load(&mut self, limit: Duration) -> Result<()> {
         self.loader.next_ended(limit).await.map_or(Ok(()), |ended| self.end_attempt(ended))
     }
 
     fn end_attempt(&mut self, ended: Ended) -> Result<()> {
         self.progressed = true;
-        self.reader.rewind(self.loader.end(ended)?)
+        let (dropped, sent) = self.loader.end(ended)?;
+        self.doubts.extend(sent.filter(|sent| !self.reader.group.was_member_at(sent.ended)));
+        self.reader.rewind(dropped)
     }
 
-    fn commit(&mut self) -> Result<()> {
+    pub(crate) fn commit(&mut self) -> Result<()> {
         self.last_commit = Instant::now();
-        self.progressed &= !self.reader.commit(self.loader.origins())?;
+        self.progressed &= !self.reader.commit(self.loader.origins(), !self.doubts.is_empty())?;
+        self.doubts.retain(|sent| !self.reader.group.was_member_at(sent.ended));
         Ok(())
     }
 
     /// Some partition no longer has the offset that we need. Its tables are read again from MySQL.
     async fn report_lost_rows(&mut self) -> Result<()> {
-        for (id, start) in self.reader.find_expired(self.cluster)? {
-            let topic = self.reader.partition(id).topic.clone();
+        let expired = self.reader.find_expired(self.cluster)?;
+        for topic in expired.iter().map(|&(id, _)| self.reader.partition(id).topic.clone()).collect::<BTreeSet<_>>() {
             tracing::warn!(topic, "rows expired before they were loaded, so a snapshot follows; raise kafka.retention");
-            let tables = self.loader.users_of(&topic).map(|state| state.table).collect();
-            self.sender.request(&Request::RowsLost { topic, tables }).await?;
-            self.reader.restart_at(id, start)?;
+            self.sender.request(&Request::RowsLost { topic }).await?;
         }
-        Ok(())
+        self.reader.restart(expired)
     }
 }

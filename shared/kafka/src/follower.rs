@@ -30,9 +30,16 @@ impl Follower {
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "earliest")
             .create()?;
-        consumer.assign(&partition_list([(topic, 0, Offset::Beginning)])?)?;
+        let (name, list) = (topic.to_owned(), partition_list([(topic, 0, Offset::Beginning)])?);
         let (sender, records) = mpsc::channel(256);
         std::thread::spawn(move || {
+            // A new leader can show too early an end for a moment. It serves records then, but names no end offset.
+            while !sender.is_closed() && consumer.fetch_watermarks(&name, 0, TIMEOUT).is_err() {
+                std::thread::sleep(TIMEOUT / 300);
+            }
+            if let Err(error) = consumer.assign(&list) {
+                let _ = sender.blocking_send(Err(error.into()));
+            }
             while !sender.is_closed() {
                 let item = match consumer.poll(TIMEOUT / 30) {
                     None => continue,

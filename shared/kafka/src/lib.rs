@@ -9,6 +9,7 @@ mod producer;
 mod provision;
 mod requests;
 mod sample;
+mod tenure;
 mod topic_settings;
 mod watch;
 
@@ -21,6 +22,7 @@ pub use offsets::{Offsets, partition_list, partitions_of};
 pub use producer::{Batch, Transactions};
 pub use provision::Opened;
 pub use requests::{Pauses, Sender};
+pub use tenure::Tenure;
 pub use topic_settings::TopicKind;
 pub use watch::TopicWatch;
 

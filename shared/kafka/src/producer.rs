@@ -10,14 +10,16 @@ use std::ffi::CString;
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockstep_config::Compression;
-use lockstep_telemetry::Fatal;
+use lockstep_telemetry::failpoint;
 use rdkafka::bindings as native;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use crate::{Cluster, TIMEOUT};
+use crate::{Cluster, TIMEOUT, Tenure};
+
+const FAILED: &str = "the Kafka transaction failed";
 
 /// Records for one partition, packed into one buffer.
 #[derive(Default)]
@@ -74,14 +76,13 @@ pub struct Transactions {
     handles: HashMap<String, TopicHandle>,
     producer: BaseProducer,
     sent: Vec<Vec<u8>>,
-    id: String,
     open: bool,
 }
 
 impl Transactions {
     /// Fences any earlier producer in the same role, and ends its transaction.
-    pub fn start(cluster: &Cluster, role: &str) -> Result<Self> {
-        let id = cluster.topics.control(role);
+    pub fn start(cluster: &Cluster, tenure: &Tenure) -> Result<Self> {
+        let id = &tenure.role;
         let codec = match cluster.config.compression {
             Compression::Lz4 => "lz4",
             Compression::Zstd => "zstd",
@@ -112,7 +113,7 @@ impl Transactions {
             };
             anyhow!("cannot start a Kafka transaction as {id} ({error}); {fix}")
         })?;
-        Ok(Self { handles: HashMap::new(), producer, sent: Vec::new(), id, open: false })
+        Ok(Self { handles: HashMap::new(), producer, sent: Vec::new(), open: false })
     }
 
     /// Sends to a single-partition topic.
@@ -120,7 +121,7 @@ impl Transactions {
         self.begin()?;
         let mut record = BaseRecord::to(topic).partition(0).key(key);
         record.payload = value;
-        self.producer.send(record).map_err(|(error, _)| self.explain(error.into()))
+        self.producer.send(record).map_err(|(error, _)| error).context(FAILED)
     }
 
     pub fn send_batch(&mut self, topic: &str, partition: usize, batch: Batch) -> Result<()> {
@@ -146,7 +147,7 @@ impl Transactions {
         // writes to a payload nor frees it.
         unsafe { native::rd_kafka_produce_batch(handle, partition as i32, 0, messages.as_mut_ptr(), count) };
         match messages.iter().find(|message| message.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR) {
-            Some(refused) => Err(self.explain(anyhow!("topic {topic}: {}", RDKafkaErrorCode::from(refused.err)))),
+            Some(refused) => bail!("{FAILED}: topic {topic}: {}", RDKafkaErrorCode::from(refused.err)),
             None => Ok(()),
         }
     }
@@ -169,7 +170,9 @@ impl Transactions {
             is_hopeful()?;
             ensure!(started.elapsed() < TIMEOUT * 6, "Kafka does not acknowledge records");
         }
-        self.producer.commit_transaction(TIMEOUT * 2).map_err(|error| self.explain(error.into()))?;
+        failpoint!("before-commit");
+        self.producer.commit_transaction(TIMEOUT * 2).context(FAILED)?;
+        failpoint!("after-commit");
         self.sent.clear();
         self.open = false;
         Ok(())
@@ -177,7 +180,7 @@ impl Transactions {
 
     fn begin(&mut self) -> Result<()> {
         if !self.open {
-            self.producer.begin_transaction().map_err(|error| self.explain(error.into()))?;
+            self.producer.begin_transaction().context(FAILED)?;
             self.open = true;
         }
         Ok(())
@@ -194,15 +197,5 @@ impl Transactions {
             self.handles.insert(topic.into(), TopicHandle(handle));
         }
         Ok(self.handles[topic].0.as_ptr())
-    }
-
-    /// A replaced instance must stop: starting over would fence its successor in turn.
-    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match self.producer.client().fatal_error() {
-            Some((RDKafkaErrorCode::Fenced | RDKafkaErrorCode::ProducerFenced, _)) => {
-                Fatal(format!("another instance has taken over as {}; run only one", self.id)).into()
-            }
-            _ => error.context("the Kafka transaction failed"),
-        }
     }
 }

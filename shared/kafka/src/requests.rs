@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use lockstep_table::TableName;
-use lockstep_wire::{DeadLetter, Request, Topics};
+use lockstep_telemetry::Backoff;
+use lockstep_wire::{DeadLetter, Request, TableId, Topics};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use tokio::sync::OnceCell;
 
@@ -25,6 +26,15 @@ impl Sender {
 
     pub async fn request(&self, request: &Request) -> Result<()> {
         self.send(&self.topics.requests(), &lockstep_wire::encode(request)).await
+    }
+
+    /// Tries until Kafka takes it, because nobody else knows that the table may be wrong.
+    pub async fn ask_for_repair(&self, table: TableId, names: Vec<TableName>) {
+        let (request, mut backoff) = (Request::Repair { table, names }, Backoff::default());
+        while let Err(error) = self.request(&request).await {
+            tracing::warn!("the request for a snapshot will be retried: {error:#}");
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
     }
 
     pub async fn dead_letter(&self, letter: &DeadLetter) -> Result<()> {

@@ -1,5 +1,6 @@
-//! Logs, metrics, probes and the restart policy.
+//! Logs, metrics, probes, failpoints and the restart policy.
 
+pub mod failpoint;
 mod http;
 mod logs;
 pub mod metrics;

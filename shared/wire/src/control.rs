@@ -13,6 +13,8 @@ pub struct TableState {
     pub name: TableName,
     /// Rows of this version may be loaded. Later ones wait.
     pub version: SchemaVersion,
+    /// Every row up to this version is loaded, so one that comes again is discarded. Doris may be between shapes.
+    pub loaded_through: SchemaVersion,
     /// Rows below it are discarded.
     pub floor: Sequence,
     /// The same place in the topic, for records that have no readable sequence.
@@ -49,10 +51,20 @@ pub enum Request {
         version: SchemaVersion,
         reason: String,
     },
-    /// Rows left the topic before they were loaded. `tables` are those that the writer knew to use it.
+    /// Rows left the topic before they were loaded.
     RowsLost {
         topic: String,
-        tables: Vec<TableId>,
+    },
+    /// A load or statement for `table` may have reached Doris after its sender was replaced. By then another table
+    /// may have had one of its `names`.
+    Repair {
+        table: TableId,
+        names: Vec<TableName>,
+    },
+    /// A process takes a role that only one may have.
+    Claim {
+        role: String,
+        process: String,
     },
     Resync {
         table: TableName,

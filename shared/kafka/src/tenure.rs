@@ -1,0 +1,62 @@
+//! Which process has a role that only one may have.
+//!
+//! Invariant: a process claims a role once, before it fences its forerunner, and the latest claim wins. Kafka's fencing
+//! alone cannot tell: it also hits a transaction that timed out, and a replaced process that starts over would fence
+//! its successor in turn.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+use lockstep_telemetry::Fatal;
+use lockstep_wire::Request;
+
+use crate::{Cluster, Follower, Record, Sender};
+
+static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+
+pub struct Tenure {
+    pub(crate) role: String,
+    /// The offset of this process's claim.
+    since: Option<i64>,
+}
+
+impl Tenure {
+    /// Fails if this process had the role and was replaced.
+    pub async fn claim(cluster: &Cluster, role: &str) -> Result<Self> {
+        let mut tenure = Self { role: cluster.topics.control(role), since: None };
+        let mut requests = Follower::start(cluster, &cluster.topics.requests())?;
+        requests.catch_up(|record| tenure.follow(&record)).await?;
+        if tenure.since.is_none() {
+            let claim = Request::Claim { role: tenure.role.clone(), process: PROCESS.clone() };
+            Sender::new(cluster).request(&claim).await?;
+        }
+        while tenure.since.is_none() {
+            tenure.follow(&requests.next().await?)?;
+        }
+        Ok(tenure)
+    }
+
+    fn follow(&mut self, record: &Record) -> Result<()> {
+        if self.claimant(record).as_ref() == Some(&PROCESS) {
+            self.since = Some(record.offset);
+        }
+        self.check(record)
+    }
+
+    /// Fails if this record of the requests topic is a successor's claim.
+    pub fn check(&self, record: &Record) -> Result<()> {
+        let is_later = self.since.is_some_and(|since| record.offset > since);
+        ensure!(
+            !is_later || self.claimant(record).is_none_or(|process| process == *PROCESS),
+            Fatal(format!("another instance has taken over as {}; run only one", self.role))
+        );
+        Ok(())
+    }
+
+    fn claimant(&self, record: &Record) -> Option<String> {
+        match record.request()? {
+            Request::Claim { role, process } if role == self.role => Some(process),
+            _ => None,
+        }
+    }
+}
