@@ -10,7 +10,7 @@ CARGO_TARGET_DIR ?= target
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
 SCRIPTS = .ci/run tests/parsers/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
 
-.PHONY: help docs demo up down scenario matrix sources fuzz parsers scale measure test lint build install
+.PHONY: help docs demo up down scenario matrix sources fuzz chaos parsers scale measure test lint build install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -50,6 +50,9 @@ parsers: ## Run cargo-fuzz on the DDL parser, the row decoder and the envelope r
 
 scale: build ## Check memory under a 2 GB transaction, a Doris outage, a slow Doris and 2,000 tables
 	@$(HARNESS) scale
+chaos: override PROFILE = dev
+chaos: build ## The same, while services and servers are killed, frozen and cut off: SEED=1 RUNS=25
+	@$(HARNESS) chaos --seed $(SEED) --runs $(RUNS)
 
 measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
 	@$(HARNESS) measure --rows $(ROWS)

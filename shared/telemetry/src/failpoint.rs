@@ -33,7 +33,7 @@ pub fn pass(place: std::fmt::Arguments) {
         && place.to_string().starts_with(name)
         && PASSED.fetch_add(1, Ordering::Relaxed) + 1 == *nth
     {
-        tracing::warn!("failpoint {name} fires");
+        tracing::warn!("failpoint {name} fires: {}", if *signal == Signal::KILL { "kill" } else { "stop" });
         kill_process(getpid(), *signal).expect("a process may signal itself");
         // Another thread may take the signal, and this one must not run on until it has.
         std::thread::sleep(std::time::Duration::from_secs(2));

@@ -20,6 +20,7 @@
 //! ```
 
 mod certificates;
+pub mod chaos;
 mod compare;
 pub mod fuzz;
 mod paths;

@@ -54,6 +54,12 @@ impl Workload {
         Ok(workload)
     }
 
+    /// Goes on in a new session, after a restart or on another server.
+    pub async fn reconnect(&mut self, mysql: &Sql) -> Result<()> {
+        self.connection = mysql.connect().await?;
+        Ok(self.connection.query_drop(format!("USE {}", self.databases[0])).await?)
+    }
+
     /// How the names of its databases start.
     pub fn prefix(&self) -> String {
         format!("fuzz_{}_", self.seed)

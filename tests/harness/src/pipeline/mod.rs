@@ -32,6 +32,7 @@ pub struct Pipeline {
     pub dir: PathBuf,
     pub config_file: PathBuf,
     env: Vec<(String, String)>,
+    added: usize,
 }
 
 impl Pipeline {
@@ -43,17 +44,37 @@ impl Pipeline {
         env: Vec<(String, String)>,
     ) -> Self {
         let (timeout, parked_timeout) = (Duration::from_secs(90), Duration::from_secs(5));
-        Self { name, services: Vec::new(), comparison, timeout, parked_timeout, dir, config_file, env }
+        Self { name, services: Vec::new(), comparison, timeout, parked_timeout, dir, config_file, env, added: 0 }
     }
 
     /// Adds a process, which is yet to be started.
     pub fn add(&mut self, role: Role) -> Result<&mut Service> {
-        let log = self.dir.join(format!("{}-{}.log", self.services.len() + 1, role.subcommand()));
+        self.added += 1;
+        let log = self.dir.join(format!("{}-{}.log", self.added, role.subcommand()));
         let service = self.services.push_mut(Service::new(role, &self.config_file, &log)?);
         for (name, value) in &self.env {
             service.env(name, value);
         }
         Ok(service)
+    }
+
+    /// Starts a successor of the first process that has this role, and hands that one over as it is.
+    pub fn replace(&mut self, role: Role) -> Result<Service> {
+        let index = self.services.iter().position(|service| service.role == role).context("none has this role")?;
+        self.add(role)?.start()?;
+        let old = self.services.swap_remove(index);
+        self.services[index].is_supervised = old.is_supervised;
+        Ok(old)
+    }
+
+    /// Waits until the first process that has this role is ready.
+    pub async fn wait_until_ready(&mut self, role: Role) -> Result<()> {
+        self.wait_until(async |pipeline| {
+            let service = pipeline.started().find(|service| service.acts_as(role)).context("none is running")?;
+            ensure!(service.is_ready().await, "lockstep {} is not ready", role.subcommand());
+            Ok(())
+        })
+        .await
     }
 
     /// The first process that has this role. Panics if there is none.
@@ -224,7 +245,7 @@ impl Pipeline {
         let started = Instant::now();
         let mut last_unparked = started;
         loop {
-            self.services.iter_mut().try_for_each(|service| service.process.check())?;
+            self.services.iter_mut().try_for_each(Service::tend)?;
             let attempt = tokio::time::timeout(self.timeout, condition(self)).await;
             let unmet = match attempt.context("a server stopped answering")? {
                 Ok(value) => return Ok(value),

@@ -14,6 +14,7 @@ use crate::paths::product;
 use crate::port::Port;
 use crate::process::{Process, Usage};
 
+const FAILPOINT: &str = "LOCKSTEP_FAILPOINT";
 const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct Service {
     pub(super) process: Process,
     /// How often it has been started.
     pub(super) lives: u32,
+    /// Whether a wait starts it again when it has ended, as an orchestrator would.
+    pub is_supervised: bool,
     port: Port,
     http: reqwest::Client,
 }
@@ -54,7 +57,7 @@ impl Service {
         process.command().args([role.subcommand(), "--config"]).arg(config);
         process.command().env("LOCKSTEP__HTTP__LISTEN", port.address.to_string());
         let http = reqwest::Client::builder().no_proxy().timeout(HTTP_TIMEOUT).build()?;
-        Ok(Self { role, process, lives: 0, port, http })
+        Ok(Self { role, process, lives: 0, is_supervised: false, port, http })
     }
 
     pub fn acts_as(&self, role: Role) -> bool {
@@ -70,6 +73,41 @@ impl Service {
     pub fn start(&mut self) -> Result<()> {
         self.lives += 1;
         self.process.start()
+    }
+
+    /// Stops it if it runs, and starts it with a failpoint such as `after-load:1:kill`, for that life only.
+    pub async fn restart_armed(&mut self, failpoint: &str) -> Result<()> {
+        self.stop().await?;
+        let started = self.env(FAILPOINT, failpoint).start();
+        self.process.command().env_remove(FAILPOINT);
+        started
+    }
+
+    /// How often this failpoint has fired, in all its lives.
+    pub fn fired(&self, place: &str) -> usize {
+        self.log().matches(&format!("failpoint {place} fires")).count()
+    }
+
+    /// Fails if it has ended, unless it is supervised.
+    pub(crate) fn tend(&mut self) -> Result<()> {
+        self.process.check().or_else(|ended| if self.is_supervised { self.start() } else { Err(ended) })
+    }
+
+    pub fn freeze(&self) -> Result<()> {
+        self.process.signal(Signal::STOP)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.process.signal(Signal::CONT)
+    }
+
+    /// Sends SIGTERM if it runs, and waits until it has ended in any way.
+    pub async fn stop(&mut self) -> Result<()> {
+        if self.process.is_started() {
+            self.process.signal(Signal::TERM)?;
+            self.wait_for_exit().await?;
+        }
+        Ok(())
     }
 
     /// Sends SIGKILL.

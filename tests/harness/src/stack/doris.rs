@@ -43,7 +43,11 @@ impl Doris {
 
     /// Whether the stand-in has faults that have yet to fire.
     pub async fn is_armed(&self) -> Result<bool> {
-        Ok(!self.call(Method::GET, "faults").await?.json::<Vec<Value>>().await?.is_empty())
+        Ok(!self.armed().await?.is_empty())
+    }
+
+    pub(crate) async fn armed(&self) -> Result<Vec<Value>> {
+        Ok(self.call(Method::GET, "faults").await?.json().await?)
     }
 
     pub async fn disarm(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
 use tokio::net::TcpStream;
 
 use super::start_server;
@@ -9,39 +10,69 @@ use crate::port::Port;
 use crate::process::Process;
 use crate::{RunDir, stack_dir};
 
-/// A real one-node Kafka cluster.
+/// A real Kafka cluster.
 pub struct Kafka {
     brokers: String,
     /// Starts each pipeline's name, so that the users of one cluster have different topics.
     pub(crate) namespace: String,
-    /// Absent if the cluster is shared.
-    broker: Option<Broker>,
+    /// In the order of their ids, from 1. Empty if the cluster is shared.
+    own: Vec<Broker>,
 }
 
 struct Broker {
     process: Process,
     _data: DataDir,
     port: Port,
-    _controller_port: Port,
+    controller_port: Port,
+}
+
+impl Broker {
+    fn new(dir: &RunDir) -> Result<Self> {
+        ensure!(stack_dir().join("kafka/libs").exists(), "Kafka is not installed; run `make install`");
+        let (data, port, controller_port) = (DataDir(dir.subfolder("kafka")?), Port::reserve()?, Port::reserve()?);
+        let mut process = Process::new("Kafka", &stack_script("kafka"), data.0.with_extension("log"));
+        process.command().arg(&data.0).arg(port.argument()).arg(controller_port.argument());
+        Ok(Self { process, _data: data, port, controller_port })
+    }
 }
 
 impl Kafka {
-    /// A cluster of the caller's own, which it may kill.
+    /// One broker of the caller's own, which it may kill.
     pub async fn start(dir: &RunDir) -> Result<Self> {
         Self::start_with(dir, &[]).await
     }
 
     /// `variables` are those of the stack's script.
     pub(super) async fn start_with(dir: &RunDir, variables: &[(&str, String)]) -> Result<Self> {
-        ensure!(stack_dir().join("kafka/libs").exists(), "Kafka is not installed; run `make install`");
-        let (data, port, controller_port) = (DataDir(dir.subfolder("kafka")?), Port::reserve()?, Port::reserve()?);
-        let mut process = Process::new("Kafka", &stack_script("kafka"), data.0.with_extension("log"));
-        process.command().arg(&data.0).arg(port.argument()).arg(controller_port.argument());
-        process.command().envs(variables.iter().cloned());
-        let brokers = port.address.to_string();
-        let broker = Broker { process, _data: data, port, _controller_port: controller_port };
-        let mut cluster = Self { brokers, namespace: String::new(), broker: Some(broker) };
-        cluster.restart().await?;
+        let mut broker = Broker::new(dir)?;
+        broker.process.command().envs(variables.iter().cloned());
+        Self::of(vec![broker]).await
+    }
+
+    /// Three brokers, any one of which may be lost.
+    pub async fn start_three(dir: &RunDir) -> Result<Self> {
+        let mut brokers = vec![Broker::new(dir)?, Broker::new(dir)?, Broker::new(dir)?];
+        let voter = |(id, broker): (u8, &Broker)| format!("{id}@{}", broker.controller_port.address);
+        let voters = (1..).zip(&brokers).map(voter).collect::<Vec<_>>().join(",");
+        for (id, broker) in (1..).zip(&mut brokers) {
+            let properties = format!(
+                "node.id={id}
+                controller.quorum.voters={voters}
+                controller.quorum.fetch.timeout.ms=5000
+                offsets.topic.replication.factor=3
+                transaction.state.log.replication.factor=3
+                transaction.state.log.min.isr=2
+                min.insync.replicas=2"
+            );
+            broker.process.command().env("MORE_PROPERTIES", properties);
+        }
+        Self::of(brokers).await
+    }
+
+    async fn of(own: Vec<Broker>) -> Result<Self> {
+        let brokers = own.iter().map(|broker| broker.port.address.to_string()).collect::<Vec<_>>().join(",");
+        let mut cluster = Self { brokers, namespace: String::new(), own };
+        cluster.revive().await?;
         Ok(cluster)
     }
 
@@ -56,23 +87,30 @@ impl Kafka {
     pub fn shared(brokers: String) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let namespace = format!("p{}n{}-", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { brokers, namespace, broker: None }
+        Self { brokers, namespace, own: Vec::new() }
     }
 
-    fn own_broker(&mut self) -> Result<&mut Broker> {
-        self.broker.as_mut().context("this Kafka is shared; use Kafka::start for one to kill")
-    }
-
-    /// Sends SIGKILL.
+    /// Sends SIGKILL to every broker.
     pub fn kill(&mut self) -> Result<()> {
-        self.own_broker().map(|broker| broker.process.kill())
+        ensure!(!self.own.is_empty(), "this Kafka is shared; use Kafka::start for one to kill");
+        self.own.iter_mut().for_each(|broker| broker.process.kill());
+        Ok(())
     }
 
-    /// Kills the broker if it runs, and starts it with the same data and ports.
-    pub async fn restart(&mut self) -> Result<()> {
-        let Broker { process, port, .. } = self.own_broker()?;
-        process.kill();
-        start_server(process, async || TcpStream::connect(port.address).await.is_ok()).await
+    /// Sends SIGKILL to the broker that leads the topic's first partition.
+    pub async fn kill_leader(&mut self, topic: &str) -> Result<()> {
+        let index = self.leader_of(topic).await? - 1;
+        self.own.get_mut(index).map(|broker| broker.process.kill()).context("this Kafka is shared")
+    }
+
+    /// Starts the brokers that are down, with the same data and ports.
+    pub async fn revive(&mut self) -> Result<()> {
+        let starts = self.own.iter_mut().filter(|broker| !broker.process.is_started()).map(|broker| {
+            let address = broker.port.address;
+            start_server(&mut broker.process, async move || TcpStream::connect(address).await.is_ok())
+        });
+        try_join_all(starts).await?;
+        self.wait_for_brokers(self.own.len()).await
     }
 
     pub fn brokers(&self) -> &str {

@@ -2,6 +2,7 @@
 
 mod doris;
 mod kafka;
+mod kafka_faults;
 mod mysql;
 mod release;
 mod replica;

@@ -90,6 +90,18 @@ impl MySql {
         start_server(&mut self.process, async || self.sql.execute("DO 1").await.is_ok()).await
     }
 
+    /// Leaves only a new, empty binlog file. A server keeps one while a connection, or its own recovery, needs it.
+    pub async fn purge_binlog(&self) -> Result<()> {
+        self.sql.execute("FLUSH BINARY LOGS").await?;
+        let purged = async || {
+            let files: Vec<Row> = self.sql.query("SHOW BINARY LOGS").await?;
+            let newest: String = files.last().and_then(|file| file.get(0)).unwrap_or_default();
+            self.sql.execute(&format!("PURGE BINARY LOGS TO '{newest}'")).await?;
+            Ok((files.len() == 1).then_some(()))
+        };
+        crate::wait_for("the old binlog to go", super::START_TIMEOUT, purged).await
+    }
+
     pub fn client() -> PathBuf {
         stack_dir().join("mysql/bin/mysql")
     }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use lockstep_harness::{Doris, MySql, Pipeline, Release, Role, Sql, Stack, wait_for};
-use mysql_async::Row;
+use lockstep_harness::{Doris, MySql, Pipeline, Release, Role, Stack};
 
 /// `log` has no key, so a row that is published twice shows twice.
 pub const TABLES: &str = "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, v INT); CREATE TABLE d.log (v INT);
@@ -73,23 +72,11 @@ async fn the_documented_grants_carry_capture_through_a_crash_and_a_purge_without
 
     pipeline.service(Role::Capture).terminate().await?;
     mysql.execute("INSERT INTO d.log VALUES (4); DELETE FROM d.t WHERE id = 1").await?;
-    purge(&mysql).await?;
+    stack.mysql.purge_binlog().await?;
     pipeline.service(Role::Capture).start()?;
     pipeline.wait_until_equal().await?;
     assert_eq!(pipeline.repeat_snapshots().await?, 2);
     stack.finish()
-}
-
-/// A server keeps a file for as long as a connection, or its own recovery, needs it.
-pub async fn purge(mysql: &Sql) -> Result<()> {
-    mysql.execute("FLUSH BINARY LOGS").await?;
-    let purged = async || {
-        let files: Vec<Row> = mysql.query("SHOW BINARY LOGS").await?;
-        let newest: String = files.last().and_then(|file| file.get(0)).unwrap_or_default();
-        mysql.execute(&format!("PURGE BINARY LOGS TO '{newest}'")).await?;
-        Ok((files.len() == 1).then_some(()))
-    };
-    wait_for("the old binlog to go", Duration::from_secs(60), purged).await
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use lockstep_harness::{Release, Stack, fuzz, scenario};
+use lockstep_harness::{Release, Stack, chaos, fuzz, scenario};
 use playground::DorisChoice;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -41,13 +41,9 @@ enum Command {
         paths: Vec<PathBuf>,
     },
     /// Run random DDL and DML through the pipeline and compare both sides.
-    Fuzz {
-        /// The first run's seed. Each further run takes the next.
-        #[arg(long)]
-        seed: u32,
-        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-        runs: u32,
-    },
+    Fuzz(Seeds),
+    /// The same, with random faults. Needs a dev build, for its failpoints.
+    Chaos(Seeds),
     /// Measure capture and the writer on the snapshot and binlog paths.
     Measure {
         /// Rounded up to a multiple of 1000.
@@ -61,6 +57,15 @@ enum Command {
     },
     /// Run a program with LOCKSTEP_TEST_MYSQL_URL and LOCKSTEP_TEST_KAFKA_BROKERS naming fresh servers.
     WithStack { program: OsString, arguments: Vec<OsString> },
+}
+
+#[derive(clap::Args)]
+struct Seeds {
+    /// The first run's seed. Each further run takes the next.
+    #[arg(long)]
+    seed: u32,
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    runs: u32,
 }
 
 #[tokio::main]
@@ -97,7 +102,8 @@ async fn run(command: Command) -> Result<bool> {
             let outcomes = scenario::run_matrix(&servers, &scenario::find(&paths)?).await?;
             Ok(!outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.result.is_ok()))
         }
-        Command::Fuzz { seed, runs } => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
+        Command::Chaos(Seeds { seed, runs }) => Ok(chaos::run(seed, runs).await?.failed_seeds.is_empty()),
+        Command::Fuzz(Seeds { seed, runs }) => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
         Command::Measure { rows } => measure::run(rows).await.map(|()| true),
         Command::Scale { cases } => Ok(scale::run(&cases).await),
         Command::WithStack { program, arguments } => with_stack(program, arguments).await,
