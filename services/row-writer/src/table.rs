@@ -90,6 +90,8 @@ impl Table {
             self.open.take_if(|batch| passed || batch.first < state.floor);
             self.loading.take_if(|loading| loading.attempt.is_none() && (passed || loading.first < state.floor));
             self.unpark();
+            // A fence may soon wait for the next rows, as at the end of a small snapshot.
+            self.last_start = None;
         }
         self.lines = state.target.clone().map(Lines::new).transpose()?;
         self.state = state;
