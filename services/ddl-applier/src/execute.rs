@@ -25,7 +25,13 @@ impl From<SqlError> for Obstacle {
 }
 
 /// `may_have_run` is set after a crash or a lost reply.
-pub async fn execute(sql: &Sql, step: &Step, owner: &str, may_have_run: bool, lease: Lease<'_>) -> Result<(), Obstacle> {
+pub async fn execute(
+    sql: &Sql,
+    step: &Step,
+    owner: &str,
+    may_have_run: bool,
+    lease: Lease<'_>,
+) -> Result<(), Obstacle> {
     crate::owner::check(sql, step, owner).await?;
     if may_have_run && shows(sql, step).await? == Some(true) {
         return Ok(());

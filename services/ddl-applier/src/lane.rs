@@ -94,10 +94,7 @@ impl Lane {
             && !self.is_superseded()
         {
             tracing::warn!(table = %self.change.name, "topic {} was deleted with rows still to load, so a snapshot follows", fence.topic);
-            self.sink
-                .sender
-                .request(&Request::RowsLost { topic: fence.topic.clone(), tables: vec![self.change.table] })
-                .await?;
+            self.sink.sender.request(&Request::RowsLost { topic: fence.topic.clone() }).await?;
         }
         Ok(())
     }

@@ -67,16 +67,6 @@ impl Pipeline {
         Ok(old)
     }
 
-    /// Waits until the first process that has this role is ready.
-    pub async fn wait_until_ready(&mut self, role: Role) -> Result<()> {
-        self.wait_until(async |pipeline| {
-            let service = pipeline.started().find(|service| service.acts_as(role)).context("none is running")?;
-            ensure!(service.is_ready().await, "lockstep {} is not ready", role.subcommand());
-            Ok(())
-        })
-        .await
-    }
-
     /// The first process that has this role. Panics if there is none.
     pub fn service(&mut self, role: Role) -> &mut Service {
         self.services.iter_mut().find(|service| service.acts_as(role)).expect("no process has this role")

@@ -8,7 +8,7 @@ use mysql_async::Row;
 use mysql_async::prelude::Queryable;
 
 use crate::reader::fill;
-use crate::sources::{NO_GTIDS, TABLES, purge};
+use crate::sources::{NO_GTIDS, TABLES};
 
 const ROWS: &str = "lockstep_capture_rows_total";
 /// With no writer, snapshots stop after a few chunks.
@@ -215,7 +215,7 @@ async fn xa_transactions_and_a_quiet_filter_outlast_restarts() -> Result<()> {
     mysql.execute("CREATE DATABASE other; CREATE TABLE other.t (id INT); INSERT INTO other.t VALUES (1)").await?;
     pipeline.wait_until_captured().await?;
     pipeline.service(Role::Capture).kill();
-    purge(mysql).await?;
+    stack.mysql.purge_binlog().await?;
     pipeline.service(Role::Capture).start()?;
     pipeline.wait_until_equal().await?;
     assert_eq!(pipeline.repeat_snapshots().await?, 0);
@@ -224,7 +224,7 @@ async fn xa_transactions_and_a_quiet_filter_outlast_restarts() -> Result<()> {
 
     pipeline.service(Role::Capture).kill();
     mysql.execute("DROP TABLE d.log; CREATE TABLE d.fresh (id INT); UPDATE d.t SET v = 6").await?;
-    purge(mysql).await?;
+    stack.mysql.purge_binlog().await?;
     pipeline.service(Role::Capture).start()?;
     pipeline.wait_until_equal().await?;
     stack.finish()
