@@ -25,6 +25,8 @@ pub const PATIENCE: Duration = Duration::from_millis(250);
 const BUSY_COMMIT: Duration = Duration::from_millis(20);
 /// Only aborted records move a partition that gives no rows.
 const IDLE_COMMIT: Duration = Duration::from_secs(1);
+/// An outage gives an error for each attempt to connect.
+const WARN_EVERY: Duration = Duration::from_secs(10);
 /// Leaves time to commit and to leave the group before the process's own limit.
 pub const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 
@@ -40,6 +42,7 @@ pub struct Writer<'a> {
     /// Whether an offset may have become safe since the last commit.
     pub(crate) progressed: bool,
     last_commit: Instant,
+    last_warning: Option<Instant>,
 }
 
 impl<'a> Writer<'a> {
@@ -53,6 +56,7 @@ impl<'a> Writer<'a> {
             topics_changed: false,
             progressed: false,
             last_commit: Instant::now(),
+            last_warning: None,
         })
     }
 
@@ -126,7 +130,11 @@ impl<'a> Writer<'a> {
                     self.report_lost_rows().await?
                 }
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
-                Some(Err(error)) => tracing::warn!("reading rows: {error}"),
+                Some(Err(_)) if self.last_warning.is_some_and(|last| last.elapsed() < WARN_EVERY) => {}
+                Some(Err(error)) => {
+                    tracing::warn!("reading rows: {error}");
+                    self.last_warning = Some(Instant::now());
+                }
             }
         }
         Ok(())

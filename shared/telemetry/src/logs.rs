@@ -14,8 +14,10 @@ pub fn describe(error: &anyhow::Error) -> String {
 }
 
 pub fn init_logs(format: LogFormat) {
-    // rdkafka logs even the end of a partition as an error. What matters reaches us as a result.
-    let filter = EnvFilter::new(format!("info,rdkafka=off,{}", std::env::var("RUST_LOG").unwrap_or_default()));
+    // They log even the end of a partition as an error, and an outage many times a second. What matters reaches us
+    // as a result.
+    let filter =
+        EnvFilter::new(format!("info,rdkafka=off,librdkafka=off,{}", std::env::var("RUST_LOG").unwrap_or_default()));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     match format {
         LogFormat::Text => logs

@@ -33,6 +33,9 @@ async fn a_lost_leader_and_a_restart_of_all_brokers_cost_no_snapshot() -> Result
     run(&stack, "INSERT INTO log VALUES (2); ALTER TABLE t DROP a; INSERT INTO later VALUES (1, 1, 1)").await?;
     stack.kafka.revive().await?;
     pipeline.wait_until_equal().await?;
+    for service in &pipeline.services {
+        assert!(!service.log().contains("librdkafka:"), "each attempt to connect is logged:\n{}", service.log());
+    }
     assert_eq!(pipeline.repeat_snapshots().await?, 0);
     stack.finish()
 }
