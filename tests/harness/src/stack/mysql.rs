@@ -70,7 +70,9 @@ impl MySql {
         ensure!(is_installed && Self::client().exists(), "run `deploy/stack/install mysql {name}` first");
         let (data, port) = (DataDir(dir.subfolder("mysql")?), Port::reserve()?);
         let mut process = Process::new("MySQL", &stack_script("mysql"), data.0.with_extension("log"));
-        process.command().arg(release.folder()).arg(&data.0).arg(port.argument()).args(flags);
+        process.command().arg(release.folder()).arg(&data.0).arg(port.argument());
+        // On a busy machine, starting other processes can hold up a test in the middle of a login.
+        process.command().arg("--connect-timeout=120").args(flags);
         let sql = Sql::new("127.0.0.1", port.address.port(), "root", None, "SET NAMES utf8mb4");
         let mut server = Self { sql, release, process, _data: data, _port: port };
         match server.restart().await {
