@@ -60,7 +60,7 @@ measure: build ## Measure speed and memory on the snapshot and binlog paths: ROW
 test: override PROFILE = dev
 test: lint build ## Run the linters and every test
 	@deploy/stack/install percona-toolkit
-	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast
+	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast -- --test-threads 4
 
 docs: ## Rewrite the tables of settings and metrics in docs/ from the code
 	UPDATE_DOCS=1 cargo test --workspace --test docs

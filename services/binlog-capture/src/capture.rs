@@ -30,6 +30,7 @@ use crate::transaction::{Transaction, Withheld};
 
 /// Rows wait at most about this long for their commit.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(40);
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const COMMIT_BYTES: usize = 12 << 20;
 /// An idle or filtered-out source still moves the checkpoint, or its binlog would be purged under us.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
@@ -179,7 +180,9 @@ impl Capture<'_> {
         }
         // Time spent on Kafka is not MySQL's silence.
         self.last_event += started.elapsed();
-        (self.committed, self.is_urgent) = ((started, Some(self.position.at)), false);
+        // Where commits are slow, the stream must still get most of the time, or it would never catch up.
+        let rest = (started.elapsed() * 2).min(LONGEST_REST).saturating_sub(COMMIT_INTERVAL);
+        (self.committed, self.is_urgent) = ((Instant::now() + rest, Some(self.position.at)), false);
         self.snapshots.pace.start_measuring();
 
         let unresolved = self.catalog.unresolved.iter().filter(|name| self.catalog.filter.captures(name)).count();
