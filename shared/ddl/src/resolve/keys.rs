@@ -96,15 +96,16 @@ pub fn define(
         push_unless_redundant(&mut keys, Key { kind: spec.kind, name, parts });
     }
     // MariaDB sorts the keys only when one is added, or when the one that serves as primary loses a column.
-    let keeps_order = session.mariadb && added.is_empty() && keeps_primary(old, &keys);
+    let keeps_order = session.mariadb && added.is_empty() && keeps_primary(old, edits, &keys);
     store(new, keys, keeps_order);
     Ok(())
 }
 
-fn keeps_primary(old: &TableDef, keys: &[Key]) -> bool {
+fn keeps_primary(old: &TableDef, edits: &Edits, keys: &[Key]) -> bool {
     let is_fit =
         |part: &KeyPart| part.prefix.is_none() && old.column(part.column).is_some_and(|column| !column.nullable);
     let primary = old.unique_keys.first().filter(|key| key.name == PRIMARY || key.parts.iter().all(is_fit));
+    let primary = primary.filter(|key| !edits.dropped_keys.iter().any(|target| same_name(&target.name, &key.name)));
     primary.is_none_or(|primary| keys.first().is_some_and(|key| key.parts.iter().flatten().eq(&primary.parts)))
 }
 
