@@ -58,6 +58,9 @@ impl Cluster {
             .set("fetch.error.backoff.ms", "50")
             .set("fetch.queue.backoff.ms", "10")
             .set("queued.max.messages.kbytes", "8192")
+            // A whole fetch is decompressed at once, and can grow a hundredfold. A larger batch still comes, alone.
+            .set("fetch.max.bytes", "262144")
+            .set("message.max.bytes", "262144")
             .set("receive.message.max.bytes", (256 << 20).to_string());
         pass_through(config, &self.config, Kind::Consumer)
     }
