@@ -129,8 +129,12 @@ async fn least_privileges_over_verified_tls_suffice_and_no_password_shows() -> R
     make_what_is_listed(&secured, &admin).await?;
     let verbose = "[kafka.properties]\ndebug = 'security,conf'\nlinger.ms = 2\nfetch.wait.max.ms = 50\nssl.keystore.password = 'hunter2'";
     let keeping = "[[table]]\nmatch = 'shop.t'\nkeep_on = ['drop_column']";
-    let mut pipeline =
-        secured.scram().toml(verbose).toml(keeping).env("RUST_LOG", "trace,rdkafka=trace,librdkafka=trace").start(&[Role::Run])?;
+    let mut pipeline = secured
+        .scram()
+        .toml(verbose)
+        .toml(keeping)
+        .env("RUST_LOG", "trace,rdkafka=trace,librdkafka=trace")
+        .start(&[Role::Run])?;
     use_every_privilege(&secured, &mut pipeline).await?;
     wait_for_an_admin(&secured, &admin, &mut pipeline).await?;
     find_no_password(&secured, &admin, &mut pipeline).await?;
