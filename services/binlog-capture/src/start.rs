@@ -112,6 +112,7 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     let replica_id = config.mysql.server_id.map_or(derived_id, Into::into);
     let (stream, first) = capture.server.stream(&capture.position, replica_id).await?;
     capture.on_event(first).await?;
+    capture.end_read_snapshots().await?;
     capture.last_event = Instant::now();
     capture.commit()?;
     tracing::info!(file = capture.position.file, "reading the binlog");

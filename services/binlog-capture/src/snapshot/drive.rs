@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use lockstep_table::TableName;
+use lockstep_telemetry::failpoint;
 use lockstep_wire::{Action, TableId};
 
 use super::open::Task;
@@ -126,6 +127,9 @@ impl Capture<'_> {
         }
         if self.outbox.uncommitted_bytes > 0 {
             self.commit()?;
+        }
+        if steps.iter().any(|(_, action, _)| *action == Action::SnapshotEnd) {
+            failpoint!("snapshot-read");
         }
         let announce = |(name, action, statement): (TableName, _, _)| {
             let Entry { published: before, definition, .. } = self.catalog.get(&name)?.clone();

@@ -55,6 +55,12 @@ impl Capture<'_> {
         Ok(())
     }
 
+    /// A snapshot's last rows commit before its end does, so a restart can fall between the two.
+    pub async fn end_read_snapshots(&mut self) -> Result<()> {
+        let read = self.snapshots.open.values().filter(|open| open.is_done());
+        self.end_snapshots(read.map(|open| open.name.clone()).collect()).await
+    }
+
     async fn end_snapshots(&mut self, mut names: Vec<TableName>) -> Result<()> {
         names.retain(|name| self.catalog.get(name).and_then(Entry::streaming).is_some());
         for name in &names {

@@ -15,6 +15,12 @@ const TABLES: &str = "CREATE TABLE t (id INT PRIMARY KEY, a INT, b VARCHAR(4)); 
 
 const CAPTURE: &[Case] = &[
     (Capture, "ALTER TABLE t ADD r CHAR(36) DEFAULT 'x'; ALTER TABLE t MODIFY r CHAR(8)", &[("inside-snapshot", 2)]),
+    // Between a snapshot's last rows and its end.
+    (
+        Capture,
+        "CREATE TABLE u (id INT PRIMARY KEY) SELECT 1 id; ALTER TABLE u ADD g INT AS (id)",
+        &[("snapshot-read", 1)],
+    ),
     (Capture, "INSERT INTO log SELECT x.id FROM t x, t y WHERE y.id <= 40", &[("inside-transaction", 1)]),
     (Capture, "TRUNCATE log; INSERT INTO log VALUES (1)", &[("before-commit", 2), ("after-commit", 2)]),
 ];
