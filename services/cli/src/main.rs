@@ -64,8 +64,8 @@ fn main() -> ExitCode {
     };
     let result = Runtime::new().context("cannot start threads").and_then(|runtime| {
         let result = runtime.block_on(work);
-        // A service that did not drain may be blocked in a call to Kafka.
-        runtime.shutdown_background();
+        // A service that did not drain may be blocked in a call to Kafka, and would panic if its timers were shut down.
+        std::mem::forget(runtime);
         result
     });
     if let Err(error) = &result {
