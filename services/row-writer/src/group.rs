@@ -14,6 +14,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use crate::partitions::Partition;
 
 const SESSION: Duration = Duration::from_secs(10);
+const REST_PER_TOPIC: Duration = Duration::from_millis(3);
 
 /// Topic, partition and offset.
 pub type Place = (String, i32, i64);
@@ -79,6 +80,7 @@ pub struct Group {
     /// Asked for, and not yet given back.
     revoking: Option<Vec<Place>>,
     topics: BTreeSet<String>,
+    subscribed: Instant,
     /// When the broker last accepted a commit, which only a member's can be.
     confirmed: Option<Instant>,
 }
@@ -103,13 +105,26 @@ impl Group {
             // A broker may not know a new topic yet, and by default is asked again only after five minutes.
             .set("topic.metadata.refresh.interval.ms", "5000")
             .create_with_context(Callbacks(sender))?;
-        Ok(Self { consumer: Arc::new(consumer), rebalances, revoking: None, topics: BTreeSet::new(), confirmed: None })
+        Ok(Self {
+            consumer: Arc::new(consumer),
+            rebalances,
+            revoking: None,
+            topics: BTreeSet::new(),
+            subscribed: Instant::now(),
+            confirmed: None,
+        })
+    }
+
+    /// A rebalance costs time for every topic, so the more there are, the more new ones must share it.
+    pub fn may_subscribe(&self) -> bool {
+        self.subscribed.elapsed() >= REST_PER_TOPIC * self.topics.len() as u32
     }
 
     pub fn subscribe(&mut self, topics: BTreeSet<String>) -> Result<()> {
         // An empty subscription is an error, and idle topics do no harm.
         if topics != self.topics && !topics.is_empty() {
             self.consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+            self.subscribed = Instant::now();
             self.topics = topics;
         }
         Ok(())
@@ -159,11 +174,6 @@ impl Group {
             self.confirmed = Some(asked);
         }
         Ok(is_taken)
-    }
-
-    /// The consumer's positions, which also pass transaction markers and aborted records.
-    pub fn positions(&self) -> Result<Vec<Place>> {
-        Ok(places(&self.consumer.position()?))
     }
 
     pub fn pause(&self, partition: &Partition) -> Result<()> {

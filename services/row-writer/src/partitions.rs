@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use lockstep_telemetry::Parked;
 use lockstep_wire::{SchemaVersion, Sequence, TableId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionId(u64);
 
 /// What decides whether a row may be loaded.
@@ -31,6 +31,7 @@ pub struct Partition {
     pub index: i32,
     /// Every record before it is buffered, loaded or discarded.
     pub next: i64,
+    pub is_at_a_row: bool,
     pub committed: i64,
     pub hold: Option<Hold>,
 }
@@ -52,7 +53,7 @@ impl Partitions {
         self.assignments += 1;
         let id = PartitionId(self.assignments);
         self.ids.entry(topic.clone()).or_default().push((index, id));
-        self.owned.insert(id, Partition { topic, index, next: committed, committed, hold: None });
+        self.owned.insert(id, Partition { topic, index, next: committed, is_at_a_row: false, committed, hold: None });
     }
 
     pub fn revoke(&mut self, topic: &str, index: i32) {

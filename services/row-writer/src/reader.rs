@@ -4,24 +4,36 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_kafka::{Cluster, Offsets};
+use lockstep_kafka::{Cluster, Offsets, positions};
 use rdkafka::consumer::BaseConsumer;
 
 use crate::group::{Callbacks, Group, Rebalance};
 use crate::partitions::{Hold, Partition, PartitionId, Partitions};
 use crate::table::Origins;
 
+const PARTITIONS_PER_TURN: usize = 64;
+
 pub struct Reader {
     pub group: Group,
     partitions: Partitions,
     /// The partitions that have a hold.
     held: HashSet<PartitionId>,
+    /// Those whose latest record is a row, so that a transaction's marker is to come.
+    before_marker: HashSet<PartitionId>,
+    /// The rest move only past aborted records, and are looked at in turns.
+    round: Vec<PartitionId>,
 }
 
 impl Reader {
     pub fn join(cluster: &Cluster, sink: &str) -> Result<Self> {
         let group = Group::join(cluster, &cluster.topics.writer_group(sink))?;
-        Ok(Self { group, partitions: Partitions::default(), held: HashSet::new() })
+        Ok(Self {
+            group,
+            partitions: Partitions::default(),
+            held: HashSet::new(),
+            before_marker: HashSet::new(),
+            round: Vec::new(),
+        })
     }
 
     pub fn consumer(&self) -> Arc<BaseConsumer<Callbacks>> {
@@ -46,14 +58,18 @@ impl Reader {
         !self.held.is_empty()
     }
 
-    /// Notes that all before `next` is buffered, loaded or discarded.
+    /// Notes that the record before `next` is buffered, loaded or discarded.
     pub fn advance(&mut self, id: PartitionId, next: i64) {
-        self.partitions.owned.entry(id).and_modify(|partition| partition.next = partition.next.max(next));
+        let Some(partition) = self.partitions.owned.get_mut(&id) else { return };
+        partition.next = partition.next.max(next);
+        if !std::mem::replace(&mut partition.is_at_a_row, true) {
+            self.before_marker.insert(id);
+        }
     }
 
     pub fn hold(&mut self, id: PartitionId, offset: i64, hold: Hold) -> Result<()> {
         let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
-        (partition.next, partition.hold) = (offset, Some(hold));
+        (partition.next, partition.hold, partition.is_at_a_row) = (offset, Some(hold), false);
         self.held.insert(id);
         self.group.pause(partition)
     }
@@ -116,9 +132,20 @@ impl Reader {
 
     /// Only between polls does the consumer's position stand behind rows that were all taken.
     pub fn skip_markers(&mut self) -> Result<()> {
-        for (topic, index, position) in self.group.positions()? {
-            if let Some(id) = self.flowing(&topic, index) {
-                self.advance(id, position);
+        if self.round.is_empty() {
+            self.round.extend(self.partitions.owned.keys());
+        }
+        let turn = self.round.drain(self.round.len().saturating_sub(PARTITIONS_PER_TURN)..);
+        let mut asked: Vec<_> = turn.chain(self.before_marker.drain()).collect();
+        asked.sort_unstable();
+        asked.dedup();
+        asked.retain(|id| self.owns(*id) && !self.held.contains(id));
+        let places: Vec<_> = asked.iter().map(|&id| (&*self.partition(id).topic, self.partition(id).index)).collect();
+        for (position, id) in positions(&self.group.consumer, &places)?.into_iter().zip(asked) {
+            if let Some(partition) = self.partitions.owned.get_mut(&id) {
+                partition.is_at_a_row &= position <= partition.next;
+                partition.next = partition.next.max(position);
+                self.before_marker.extend(partition.is_at_a_row.then_some(id));
             }
         }
         Ok(())

@@ -78,7 +78,7 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn step(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.topics_changed) {
+        if self.reader.group.may_subscribe() && std::mem::take(&mut self.topics_changed) {
             self.reader.group.subscribe(self.loader.topics())?;
         }
         self.poll().await?;

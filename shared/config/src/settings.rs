@@ -253,7 +253,7 @@ impl Default for Writer {
         Self {
             interval: Duration::from_secs(1),
             batch_size: Size::mebibytes::<16>(),
-            buffer_size: Size::mebibytes::<96>(),
+            buffer_size: Size::mebibytes::<64>(),
             concurrent_loads: const { NonZeroUsize::new(8).unwrap() },
         }
     }
