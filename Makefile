@@ -8,7 +8,7 @@ SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
-SCRIPTS = .ci/run tests/parsers/run $(addprefix deploy/stack/,background install kafka mysql pt-online-schema-change tether)
+SCRIPTS = .ci/run tests/parsers/run $(addprefix deploy/stack/,background chromium install kafka mysql pt-online-schema-change tether)
 
 .PHONY: help docs demo up down scenario matrix sources fuzz chaos parsers scale measure test lint build install
 
@@ -38,7 +38,7 @@ sources: build ## Test restarts, failover and the DDL tracker on the same SERVER
 	for server in $(SERVERS); do \
 	    case $$server in mariadb-*) own=--include-ignored ;; *) own= ;; esac; \
 	    LOCKSTEP_TEST_SERVER=$$server $(HARNESS) with-stack -- \
-	        cargo test --workspace --test end_to_end --test ddl -- sources:: oracle:: $$own || exit; \
+	        cargo test --workspace --test end_to_end --test ddl -- sources:: oracle:: start_modes:: $$own || exit; \
 	done
 
 fuzz: build ## Run random DDL and DML through the pipeline and compare both sides: SEED=1 RUNS=25
@@ -59,7 +59,7 @@ measure: build ## Measure speed and memory on the snapshot and binlog paths: ROW
 
 test: override PROFILE = dev
 test: lint build ## Run the linters and every test
-	@deploy/stack/install percona-toolkit
+	@deploy/stack/install percona-toolkit chromium
 	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast -- --test-threads 4
 
 docs: ## Rewrite the tables of settings and metrics in docs/ from the code

@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_table::TableName;
 use lockstep_telemetry::Parked;
 use lockstep_telemetry::metrics::CAPTURE_SNAPSHOTS;
-use lockstep_wire::{Action, Statement, TableChange};
+use lockstep_wire::{Action, Sequence, Statement, TableChange};
 use mysql_async::binlog::events::Event;
 
 use crate::NAME;
@@ -138,8 +138,9 @@ pub fn follow(entry: &mut Entry, change: &TableChange) {
         Action::SnapshotBegin { .. } => {
             (last_snapshot, entry.need, entry.suspended) = (version, None, false);
             entry.awaits_scan = change.definition.key().is_empty();
+            (entry.open_since, entry.need_since) = (Some(entry.lacks_since().unwrap_or(Sequence::NEVER)), None);
         }
-        Action::SnapshotEnd => entry.awaits_scan = false,
+        Action::SnapshotEnd => (entry.awaits_scan, entry.open_since) = (false, None),
         _ => {}
     }
     let mut topics = entry.published.take().map(|published| published.topics).unwrap_or_default();

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
-use lockstep_config::Config;
+use lockstep_config::{Config, Start};
 use lockstep_kafka::{Follower, Tenure};
 use lockstep_table::{Charset, TableName};
 use lockstep_telemetry::metrics::{self, ONLY};
 use lockstep_telemetry::{Parked, failpoint};
-use lockstep_wire::Source;
+use lockstep_wire::{Sequence, Source};
 use mysql_async::BinlogStream;
 use mysql_async::binlog::events::Event;
 use tokio_util::sync::CancellationToken;
@@ -61,6 +61,7 @@ pub struct Capture<'a> {
     pub next_request: i64,
     pub source_seconds: u64,
     pub last_event: Instant,
+    pub tended: Instant,
 
     pub committed: (Instant, Option<FilePosition>),
     /// Something waits on the next commit.
@@ -98,12 +99,18 @@ impl Capture<'_> {
         mut requests: Follower,
         shutdown: &CancellationToken,
     ) -> Result<()> {
+        let started = self.outbox.clock.now();
         loop {
             self.outbox.row_topics.watch.check()?;
+            self.tend_topics().await?;
             self.take_definitions().await?;
             self.drive_snapshots().await?;
             if self.is_commit_due() {
                 self.commit()?;
+            }
+            if self.config.mysql.start == Start::SnapshotOnly && self.has_published_all(started) {
+                tracing::info!("every snapshot is in Kafka, and mysql.start asks for no more");
+                return self.commit();
             }
             let is_busy = self.outbox.uncommitted_bytes > 0 || self.snapshots.open_count() > 0;
             tokio::select! {
@@ -137,6 +144,11 @@ impl Capture<'_> {
         Ok(())
     }
 
+    fn has_published_all(&self, up_to: Sequence) -> bool {
+        self.snapshots.stale.table_count() == 0
+            && self.catalog.iter().all(|(_, entry)| entry.lacks_since().is_none_or(|since| since > up_to))
+    }
+
     fn is_commit_due(&self) -> bool {
         let (when, at) = self.committed;
         let has_news = self.outbox.uncommitted_bytes > 0
@@ -160,8 +172,11 @@ impl Capture<'_> {
             position.partial = Some(Partial { gtid: gtid_text.clone(), events: *events.max(published), server_uuid });
         }
         let (is_in_transaction, has_rows) = (position.partial.is_some(), self.outbox.uncommitted_bytes > 0);
+        self.outbox.clock.observe(lockstep_wire::unix_millis());
+        let now = self.outbox.clock.tick();
+        self.catalog.stamp(now);
         let mut writes = checkpoint::catalog_changes(&mut self.catalog);
-        writes.extend(self.snapshots.checkpoint_changes());
+        writes.extend(self.snapshots.checkpoint_changes(now));
         writes.push(checkpoint::head(Head {
             position,
             clock: self.outbox.clock,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lockstep_config::TableFilter;
 use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
 pub use lockstep_wire::Cause;
-use lockstep_wire::{SchemaVersion, TableId};
+use lockstep_wire::{SchemaVersion, Sequence, TableId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +25,10 @@ pub struct Entry {
     pub awaits_scan: bool,
     /// InnoDB's estimate, when the definition was read.
     pub source_bytes: u64,
+    /// The commit at which it first needed the snapshot that it awaits.
+    pub need_since: Option<Sequence>,
+    /// The same for the snapshot that is open.
+    pub open_since: Option<Sequence>,
 }
 
 /// What the DDL topic last said.
@@ -53,6 +57,11 @@ impl Entry {
     /// What the rows are published as, if they are.
     pub fn streaming(&self) -> Option<&Published> {
         self.published.as_ref().filter(|_| !self.suspended)
+    }
+
+    /// Kafka has all that the stream had passed at any earlier commit.
+    pub fn lacks_since(&self) -> Option<Sequence> {
+        self.need_since.into_iter().chain(self.open_since).min()
     }
 
     pub fn want(&mut self, cause: Cause, reason: &str) {
@@ -129,7 +138,7 @@ impl Catalog {
     pub fn insert(&mut self, name: &TableName, mut entry: Entry) {
         self.remove(name);
         if !self.filter.captures(name) {
-            (entry.need, entry.awaits_scan) = (None, false);
+            (entry.need, entry.awaits_scan, entry.open_since) = (None, false, None);
         }
         for key in &entry.definition.foreign_keys {
             self.children.entry(key.parent.clone()).or_default().insert(name.clone());
@@ -141,6 +150,15 @@ impl Catalog {
         }
         self.tables.insert(name.clone(), entry);
         self.touch(name);
+    }
+
+    /// Dates what the tables have come to lack since the last commit.
+    pub fn stamp(&mut self, now: Sequence) {
+        for name in &self.unsaved_tables {
+            let Some(entry) = self.tables.get_mut(name) else { continue };
+            entry.need_since = entry.need.as_ref().map(|_| entry.need_since.unwrap_or(now));
+            entry.open_since = entry.open_since.map(|since| since.min(now));
+        }
     }
 
     fn touch(&mut self, name: &TableName) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use lockstep_kafka::{Cluster, Follower, Record};
 use lockstep_table::{Charset, TableName};
-use lockstep_wire::{Clock, TableId, decode, encode};
+use lockstep_wire::{Clock, Sequence, TableId, decode, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, Entry};
@@ -33,7 +33,8 @@ enum Item {
     Database(String, Charset),
     Table(TableName, Entry),
     Snapshot(TableId, Progress),
-    StaleKeys(TableId, Vec<String>),
+    /// With the commit since which the oldest has waited.
+    StaleKeys(TableId, Sequence, Vec<String>),
     Topic(String, Known),
 }
 
@@ -57,12 +58,12 @@ pub fn snapshot(table: TableId, progress: Option<Progress>) -> Write {
     write(format!("snapshot {table}"), progress.map(|progress| Item::Snapshot(table, progress)))
 }
 
-pub fn stale_keys(table: TableId, keys: Option<Vec<String>>) -> Write {
-    write(format!("stale {table}"), keys.map(|keys| Item::StaleKeys(table, keys)))
+pub fn stale_keys(table: TableId, keys: Option<(Sequence, Vec<String>)>) -> Write {
+    write(stale_key(table), keys.map(|(since, keys)| Item::StaleKeys(table, since, keys)))
 }
 
-pub fn topic(name: &str, known: Option<Known>) -> Write {
-    write(format!("topic {name}"), known.map(|known| Item::Topic(name.into(), known)))
+pub fn topic(name: &str, known: Known) -> Write {
+    write(topic_key(name), Some(Item::Topic(name.into(), known)))
 }
 
 pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
@@ -74,17 +75,78 @@ pub fn catalog_changes(catalog: &mut Catalog) -> Vec<Write> {
             catalog.databases.get(&name).map(|charset| Item::Database(name, charset.clone())),
         )
     });
-    let tables = tables.into_iter().map(|name| {
-        write(format!("table {}", name.quoted()), catalog.get(&name).map(|entry| Item::Table(name, entry.clone())))
-    });
+    let tables = tables
+        .into_iter()
+        .map(|name| write(table_key(&name), catalog.get(&name).map(|entry| Item::Table(name, entry.clone()))));
     databases.chain(tables).collect()
+}
+
+/// The checkpoint as an onlooker follows it.
+#[derive(Default)]
+pub struct Checkpoint {
+    pub head: Option<Head>,
+    /// By their records' keys.
+    tables: BTreeMap<String, (TableName, Entry)>,
+    stale_keys: HashMap<String, Sequence>,
+    topics: BTreeMap<String, (String, Known)>,
+}
+
+impl Checkpoint {
+    pub fn follow(&mut self, Record { key, value, .. }: Record) -> Result<()> {
+        match value.as_deref().map(decode::<Stored>).transpose()?.map(|stored| stored.item) {
+            Some(Item::Head(head)) => self.head = Some(head),
+            Some(Item::Table(name, entry)) => drop(self.tables.insert(key, (name, entry))),
+            Some(Item::StaleKeys(_, since, _)) => drop(self.stale_keys.insert(key, since)),
+            Some(Item::Topic(name, known)) => drop(self.topics.insert(key, (name, known))),
+            Some(Item::Database(..) | Item::Snapshot(..)) => {}
+            None => drop((self.tables.remove(&key), self.stale_keys.remove(&key))),
+        }
+        Ok(())
+    }
+
+    /// Those that are published, or are to be.
+    pub fn captured(&self) -> impl Iterator<Item = (&TableName, &Entry)> {
+        let tables = self.tables.values().map(|(name, entry)| (name, entry));
+        tables.filter(|(_, entry)| entry.published.is_some() || entry.need.is_some())
+    }
+
+    pub fn table(&self, name: &TableName) -> Option<&Entry> {
+        self.tables.get(&table_key(name)).map(|(_, entry)| entry)
+    }
+
+    /// The commit since which some of the table's rows wait to be read by their keys.
+    pub fn stale_since(&self, entry: &Entry) -> Option<Sequence> {
+        self.stale_keys.get(&stale_key(entry.published.as_ref()?.id)).copied()
+    }
+
+    /// The row topics that capture has made or taken up.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        self.topics.values().filter(|(_, known)| *known != Known::Lost).map(|(name, _)| name.as_str())
+    }
+
+    /// Those that the topic's rows are spread over.
+    pub fn partitions(&self, topic: &str) -> usize {
+        self.topics.get(&topic_key(topic)).map_or(0, |(_, known)| known.partitions())
+    }
+}
+
+fn table_key(name: &TableName) -> String {
+    format!("table {}", name.quoted())
+}
+
+fn stale_key(table: TableId) -> String {
+    format!("stale {table}")
+}
+
+fn topic_key(name: &str) -> String {
+    format!("topic {name}")
 }
 
 /// The reads that were unfinished at the checkpoint, and the topics that it knew.
 #[derive(Default)]
 pub struct Unread {
     pub snapshots: HashMap<TableId, Progress>,
-    pub stale_keys: HashMap<TableId, Vec<String>>,
+    pub stale_keys: HashMap<TableId, (Sequence, Vec<String>)>,
     pub topics: HashMap<String, Known>,
 }
 
@@ -100,7 +162,7 @@ pub async fn load(cluster: &Cluster, catalog: &mut Catalog) -> Result<(Option<He
             Item::Database(name, charset) => drop(catalog.databases.insert(name, charset)),
             Item::Table(name, entry) => catalog.insert(&name, entry),
             Item::Snapshot(table, progress) => drop(unread.snapshots.insert(table, progress)),
-            Item::StaleKeys(table, keys) => drop(unread.stale_keys.insert(table, keys)),
+            Item::StaleKeys(table, since, keys) => drop(unread.stale_keys.insert(table, (since, keys))),
             Item::Topic(name, known) => drop(unread.topics.insert(name, known)),
         }
     }

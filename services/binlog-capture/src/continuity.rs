@@ -55,7 +55,7 @@ impl Server {
 }
 
 /// Each with its size.
-async fn binlog_files(link: &mut Link) -> Result<Vec<(String, u64)>> {
+pub async fn binlog_files(link: &mut Link) -> Result<Vec<(String, u64)>> {
     let files: Vec<Row> = link.query("SHOW BINARY LOGS").await?;
     Ok(files.iter().filter_map(|file| file.get(0).zip(file.get(1))).collect())
 }

@@ -33,7 +33,7 @@ fn verify(event: &Event) -> Result<()> {
 }
 
 /// The server makes up a rotation before each file, and there the driver can only guess whether it has a checksum.
-fn file_name(event: &Event, name: &[u8]) -> String {
+pub fn file_name(event: &Event, name: &[u8]) -> String {
     let cut = event.checksum().map(Vec::from).unwrap_or_default();
     let mut bytes = Vec::new();
     event.header().serialize(&mut bytes);
@@ -44,6 +44,23 @@ fn file_name(event: &Event, name: &[u8]) -> String {
     let whole = [name, &cut].concat();
     let checksum_len = if crc.sum() == u32::from_le_bytes(*last) { last.len() } else { 0 };
     String::from_utf8_lossy(&whole[..whole.len().saturating_sub(checksum_len)]).into()
+}
+
+pub fn opens_transaction(event: &Event) -> bool {
+    use EventType::*;
+    let header = event.header();
+    matches!(header.event_type(), Ok(ANONYMOUS_GTID_EVENT | GTID_EVENT | GTID_TAGGED_LOG_EVENT))
+        || header.event_type_raw() == mariadb::GTID_EVENT
+}
+
+/// MySQL's kind.
+pub fn gtid_of(event: &Event) -> Result<Option<Gtid>> {
+    let Ok(EventType::GTID_EVENT | EventType::GTID_TAGGED_LOG_EVENT) = event.header().event_type() else {
+        return Ok(None);
+    };
+    let event: GtidEvent = event.read_event()?;
+    let tag = event.tag().map(|tag| tag.to_string()).unwrap_or_default();
+    Ok(Some(Gtid { origin: (uuid::Uuid::from_bytes(event.sid()), tag), number: event.gno() }))
 }
 
 impl Capture<'_> {
@@ -67,7 +84,10 @@ impl Capture<'_> {
             }
             return Ok(());
         }
-        let is_opening = self.open_transaction(&event)?;
+        let is_opening = opens_transaction(&event);
+        if is_opening {
+            self.open_transaction(&event)?;
+        }
         self.advance(header.log_pos());
         // Events inside a compressed transaction have no place of their own.
         if header.log_pos() != 0 {
@@ -145,29 +165,21 @@ impl Capture<'_> {
         }
     }
 
-    /// Returns whether the event is a transaction's first.
-    fn open_transaction(&mut self, event: &Event) -> Result<bool> {
+    fn open_transaction(&mut self, event: &Event) -> Result<()> {
         let header = event.header();
-        match header.event_type() {
-            Ok(EventType::ANONYMOUS_GTID_EVENT) => self.begin_transaction(None),
-            Ok(EventType::GTID_EVENT | EventType::GTID_TAGGED_LOG_EVENT) => {
-                let event: GtidEvent = event.read_event()?;
-                let tag = event.tag().map(|tag| tag.to_string()).unwrap_or_default();
-                let gtid = Gtid { origin: (uuid::Uuid::from_bytes(event.sid()), tag), number: event.gno() };
-                self.begin_transaction(Some(gtid.to_string()));
-                self.transaction.gtid = Some(gtid);
-            }
-            _ if header.event_type_raw() == mariadb::GTID_EVENT => {
-                let Opening { gtid, has_begun, xid, is_void } =
-                    Opening::read(header.server_id(), event.data()).context("a GTID event is cut short")?;
-                self.begin_transaction(Some(gtid.to_string()));
-                let open = &mut self.transaction;
-                (open.domain_gtid, open.has_begun, open.is_void) = (Some(gtid), has_begun, is_void);
-                open.xa = xid.map(|xid| (xid, Withheld::default()));
-            }
-            _ => return Ok(false),
+        if header.event_type_raw() == mariadb::GTID_EVENT {
+            let Opening { gtid, has_begun, xid, is_void } =
+                Opening::read(header.server_id(), event.data()).context("a GTID event is cut short")?;
+            self.begin_transaction(Some(gtid.to_string()));
+            let open = &mut self.transaction;
+            (open.domain_gtid, open.has_begun, open.is_void) = (Some(gtid), has_begun, is_void);
+            open.xa = xid.map(|xid| (xid, Withheld::default()));
+        } else {
+            let gtid = gtid_of(event)?;
+            self.begin_transaction(gtid.as_ref().map(Gtid::to_string));
+            self.transaction.gtid = gtid;
         }
-        Ok(true)
+        Ok(())
     }
 
     fn begin_transaction(&mut self, gtid_text: Option<String>) {

@@ -4,6 +4,7 @@
 //! transaction. A restart continues exactly after the last commit, and fences the instance before it.
 
 mod announce;
+mod backdate;
 mod capture;
 mod catalog;
 mod changes;
@@ -22,22 +23,29 @@ mod position;
 mod preflight;
 mod requests;
 mod resolver;
+mod retention;
 mod routes;
 mod row_topics;
 mod rows;
 mod server;
 mod snapshot;
+mod source;
 mod start;
 mod statements;
 mod status;
 mod transaction;
+mod upkeep;
 
-use anyhow::{Result, ensure};
-use lockstep_config::{Config, TableFilter};
-use lockstep_kafka::Cluster;
-use lockstep_table::TableName;
+use anyhow::Result;
+use lockstep_config::Config;
 use lockstep_telemetry::Readiness;
 use tokio_util::sync::CancellationToken;
+
+pub use crate::catalog::{Entry, Published};
+pub use crate::checkpoint::Checkpoint;
+pub use crate::position::Position;
+pub use crate::snapshot::{Reader, Rows};
+pub use crate::source::{Definition, Source};
 
 pub const NAME: &str = "binlog-capture";
 
@@ -51,29 +59,4 @@ pub async fn run(
     let (capture, stream, requests) = start::start(config, accepted).await?;
     readiness.set_ready();
     capture.run(stream, requests, shutdown).await
-}
-
-/// The tables that are captured, as of the checkpoint.
-pub async fn captured_tables(config: &Config, cluster: &Cluster) -> Result<Vec<TableName>> {
-    ensure!(
-        cluster.list_topics()?.contains_key(&cluster.topics.checkpoint()),
-        "pipeline {} has never run on this Kafka; check name and kafka.brokers",
-        &*config.name
-    );
-    // Names in the checkpoint are folded if the server folds them.
-    let mut catalog = catalog::Catalog::new(TableFilter::new(&config.mysql.include, &config.mysql.exclude, true)?);
-    checkpoint::load(cluster, &mut catalog).await?;
-    Ok(catalog.names_where(|name, _| catalog.filter.captures(name)))
-}
-
-/// The topic and the number of partitions that each of MySQL's matching tables would get in an empty Kafka.
-pub async fn row_topics(config: &Config) -> Result<Vec<(String, usize)>> {
-    let server = server::Server::connect(config).await?;
-    let filter = TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?;
-    let mut tables = server.tables(true).await?;
-    tables.retain(|(name, _)| filter.captures(name));
-    tables.sort();
-    let mut namer = row_topics::Namer::new(lockstep_wire::Topics::new(&config.name), []);
-    let plan = |(name, bytes)| (namer.choose(&name, |_| false), row_topics::partitions_for(&config.kafka, bytes));
-    Ok(tables.into_iter().map(plan).collect())
 }

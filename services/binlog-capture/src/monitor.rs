@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use lockstep_telemetry::Fatal;
+use lockstep_telemetry::metrics::{CAPTURE_BINLOG_RETENTION, ONLY};
 use mysql_async::Row;
 use tokio::task::JoinSet;
 
+use crate::retention::Span;
 use crate::server::{CROWDED, Server, error_code};
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const ROUNDS_PER_RETENTION: u32 = 600;
 const UNLOGGED: &str = "this MySQL is a replica, and its binlog lacks what it replicates; start it with \
     --log-replica-updates (--log-slave-updates on MySQL 5.7 and MariaDB). If it was promoted, run RESET REPLICA ALL";
 
@@ -19,18 +22,28 @@ pub struct Monitor {
     /// On a replica, the time up to which it is known to have its sources' changes.
     replicated_to: Option<u64>,
     next: JoinSet<Result<Option<u64>>>,
+    rounds: u32,
 }
 
 impl Monitor {
     pub async fn start(server: Server) -> Result<Self> {
-        Ok(Self { replicated_to: replicated_to(&server).await?, server, next: JoinSet::new() })
+        Ok(Self { replicated_to: replicated_to(&server).await?, server, next: JoinSet::new(), rounds: 0 })
     }
 
     /// Safe to cancel.
     pub async fn progress(&mut self) -> Result<()> {
         if self.next.is_empty() {
-            let server = self.server.clone();
+            let (server, asks_retention) = (self.server.clone(), self.rounds == 0);
+            self.rounds = (self.rounds + 1) % ROUNDS_PER_RETENTION;
             self.next.spawn(async move {
+                if asks_retention {
+                    match server.retention().await?.span {
+                        Span::Limited(limit) => {
+                            CAPTURE_BINLOG_RETENTION.with_label_values(ONLY).set(limit.as_secs() as i64)
+                        }
+                        Span::ForEver | Span::Unknown => CAPTURE_BINLOG_RETENTION.reset(),
+                    }
+                }
                 tokio::time::sleep(INTERVAL).await;
                 replicated_to(&server).await
             });

@@ -79,6 +79,23 @@ impl Outbox {
         self.row_topics.partitions(topic)
     }
 
+    /// Whether the producer can send to so many of the topic's partitions yet.
+    pub fn can_widen(&mut self, topic: &str, partitions: usize) -> Result<bool> {
+        Ok(partitions > self.partitions(topic) && self.transactions.knows_partitions(topic, partitions)?)
+    }
+
+    /// The topic's table must have been fenced since its last row.
+    pub fn widen(&mut self, topic: &str, partitions: usize) {
+        self.row_topics.widen(topic, partitions);
+        let id = self.topic(topic);
+        self.topics[id.0].batches.resize_with(partitions, Batch::default);
+    }
+
+    pub async fn delete_topic(&mut self, topic: &str) -> Result<()> {
+        self.transactions.forget(topic);
+        self.row_topics.delete(topic).await
+    }
+
     /// A produce error would abort the whole transaction, so sizes are checked first.
     pub fn fits(&self, stamp: &RowStamp, key: &[u8], images: usize) -> bool {
         key.len() + images + stamp.overhead() <= self.cluster.config.max_message_size.bytes()
@@ -145,6 +162,12 @@ impl Outbox {
                 Some(before) => (before.id, before.version.next()),
                 None => (TableId(self.clock.tick().0), SchemaVersion(1)),
             };
+            if let Some(before) = before.as_ref().filter(|_| action == Action::Drop) {
+                before
+                    .topics
+                    .iter()
+                    .for_each(|topic| self.row_topics.set_dropped(topic, Some(lockstep_wire::unix_millis())));
+            }
             let fence = before.map(|before| {
                 let offsets = ends.by_ref().take(self.partitions(&before.topic)).collect();
                 Fence { topic: before.topic, offsets }

@@ -38,6 +38,21 @@ pub struct Position {
     pub partial: Option<Partial>,
 }
 
+impl Position {
+    /// Whether the stream has come to `other`, which may be another server's.
+    pub fn has_reached(&self, other: &Self) -> bool {
+        if self.server_uuid == other.server_uuid {
+            return self.at >= other.at;
+        }
+        self.gtids.as_ref().zip(other.gtids.as_ref()).is_some_and(|(own, other)| other.is_within(own))
+            || self
+                .domain_gtids
+                .as_ref()
+                .zip(other.domain_gtids.as_ref())
+                .is_some_and(|(own, other)| own.has_reached(other))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partial {
     pub gtid: Option<String>,

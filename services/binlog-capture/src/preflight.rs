@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use lockstep_telemetry::Fatal;
+use lockstep_telemetry::{Finding, Grade};
 
 pub const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', \
     'gtid_mode', 'server_uuid', 'server_id', 'lower_case_table_names', 'version', 'hostname', 'port', \
-    'log_replica_updates', 'log_slave_updates')";
+    'log_replica_updates', 'log_slave_updates', 'binlog_row_image', 'binlog_row_value_options', 'binlog_checksum')";
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -30,31 +29,39 @@ impl Facts {
     }
 }
 
-pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
+pub fn assess(variables: &HashMap<String, String>) -> (Facts, Vec<Finding>) {
     let value = |name: &str| variables.get(name).map_or("", String::as_str);
     let is_mariadb = value("version").contains("MariaDB");
     let mut numbers = value("version").split('.').map(|number| number.parse().unwrap_or(0));
     let version: [u32; 2] = [(); 2].map(|()| numbers.next().unwrap_or(0));
-    if version < if is_mariadb { [10, 11] } else { [5, 7] } {
-        let found = value("version");
-        return Err(Fatal(format!(
-            "the source is version {found}; upgrade it to MySQL 5.7 or MariaDB 10.11, or later"
-        ))
-        .into());
-    }
+    let mut findings = vec![Finding::new("version", value("version"), "MySQL 5.7 or MariaDB 10.11, or later").unless(
+        version >= if is_mariadb { [10, 11] } else { [5, 7] },
+        Grade::Failure,
+        "upgrade it",
+    )];
     // Only MySQL 8 and later can keep a setting by themselves.
     let set = |name: &str, wanted: &str| match version[0] >= 8 && !is_mariadb {
         true => format!("run SET PERSIST {name} = '{wanted}' and reconnect the applications"),
         false => format!("put {name} = {wanted} in the server's option file, and restart it"),
     };
-    for (name, wanted, fix) in
-        [("log_bin", "ON", "start MySQL with --log-bin".into()), ("binlog_format", "ROW", set("binlog_format", "ROW"))]
-    {
-        if value(name) != wanted {
-            return Err(Fatal(format!("MySQL's {name} is {}, and must be {wanted}; {fix}", value(name))).into());
-        }
+    let rereads = |name, wanted| format!("changed rows are read again from MySQL; {}", set(name, wanted));
+    for (name, wanted, grade, fix) in [
+        ("log_bin", "ON", Grade::Failure, "start MySQL with --log-bin".into()),
+        ("binlog_format", "ROW", Grade::Failure, set("binlog_format", "ROW")),
+        ("binlog_row_image", "FULL", Grade::Warning, rereads("binlog_row_image", "FULL")),
+        ("binlog_row_value_options", "", Grade::Warning, rereads("binlog_row_value_options", "")),
+        (
+            "binlog_checksum",
+            "CRC32",
+            Grade::Warning,
+            format!("damage goes unnoticed; {}", set("binlog_checksum", "CRC32")),
+        ),
+        ("gtid_mode", "ON", Grade::Warning, "a failover costs a snapshot of every table; turn GTIDs on".into()),
+    ] {
+        let found = variables.get(name);
+        findings.extend(found.map(|found| Finding::new(name, found, wanted).unless(found == wanted, grade, fix)));
     }
-    Ok(Facts {
+    let facts = Facts {
         server_uuid: match is_mariadb {
             true => ["server_id", "hostname", "port"].map(value).join(":"),
             false => value("server_uuid").into(),
@@ -65,5 +72,6 @@ pub fn check(variables: &HashMap<String, String>) -> Result<Facts> {
         uses_gtids: value("gtid_mode") == "ON",
         lower_case_names: value("lower_case_table_names") != "0",
         logs_replicated: ["log_replica_updates", "log_slave_updates"].map(value).contains(&"ON"),
-    })
+    };
+    (facts, findings)
 }

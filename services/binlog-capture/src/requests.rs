@@ -33,12 +33,16 @@ impl Capture<'_> {
             Some(Request::Redrive { table, keys: None, .. }) => {
                 self.catalog.want(&table, Cause::Requested, BY_OPERATOR)
             }
-            Some(Request::Redrive { table, keys: Some(keys), .. }) => {
+            Some(Request::Damaged { table }) => {
+                self.catalog.distrust(&table, Cause::Damaged, "its rows differ in Doris")
+            }
+            Some(Request::Redrive { table, keys: Some(keys), .. } | Request::Reread { table, keys }) => {
                 if let Some(id) = self.catalog.get(&table).and_then(Entry::streaming).map(|published| published.id) {
                     keys.iter().for_each(|key| self.mark_stale(id, &table, key.as_bytes()));
                 }
             }
-            Some(Request::Pause { .. } | Request::Resume { .. } | Request::Claim { .. }) | None => {}
+            Some(Request::Pause { .. } | Request::Resume { .. } | Request::Replay { .. } | Request::Claim { .. })
+            | None => {}
         }
         Ok(())
     }

@@ -38,10 +38,10 @@ pub enum Found {
     Unreadable(String),
 }
 
-struct Reading {
+pub struct Reading {
     before: FilePosition,
     after: FilePosition,
-    tables: Vec<(TableName, Found)>,
+    pub tables: Vec<(TableName, Found)>,
 }
 
 #[derive(Default)]
@@ -131,7 +131,7 @@ impl Resolver {
     }
 }
 
-async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
+pub async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
     // DDL holds its table's lock until it commits, so whatever is logged before this shows in the read.
     let before = binlog_end(&mut server.control().await?).await?;
     let mut tables = Vec::new();

@@ -23,8 +23,24 @@ const SECOND_OPINION: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Known {
-    Used(TopicUuid),
+    Used(Usage),
+    /// It was deleted, by an admin or after its table's drop.
     Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    uuid: TopicUuid,
+    /// Those that keys are spread over. An admin may have added more, which are used from the next fence on.
+    partitions: usize,
+    /// When a table that had rows in it was dropped, in Unix milliseconds.
+    dropped_at: Option<u64>,
+}
+
+impl Known {
+    pub fn partitions(self) -> usize {
+        if let Self::Used(usage) = self { usage.partitions } else { 0 }
+    }
 }
 
 /// Gives out names that Kafka can tell apart.
@@ -85,8 +101,7 @@ impl RowTopics {
             deleted = self.deleted_among(deleted)?;
         }
         for topic in deleted {
-            let fate = published.contains_key(&topic).then_some(Known::Lost);
-            self.note(&topic, fate);
+            self.note(&topic, Known::Lost);
         }
         published.retain(|topic, _| self.known.get(topic) != Some(&Known::Lost));
         self.open(published).await
@@ -94,7 +109,7 @@ impl RowTopics {
 
     fn deleted_among(&self, topics: Vec<String>) -> Result<Vec<String>> {
         let in_use = topics.iter().filter_map(|topic| match self.known[topic] {
-            Known::Used(uuid) => Some((topic.as_str(), uuid)),
+            Known::Used(usage) => Some((topic.as_str(), usage.uuid)),
             Known::Lost => None,
         });
         let (names, uuids): (Vec<_>, Vec<_>) = in_use.unzip();
@@ -102,14 +117,43 @@ impl RowTopics {
         Ok(found.filter(|((presence, uuid), _)| presence.has_lost(*uuid)).map(|(_, name)| name.into()).collect())
     }
 
-    fn note(&mut self, topic: &str, fate: Option<Known>) {
-        let before = match fate {
-            Some(known) => self.known.insert(topic.into(), known),
-            None => self.known.remove(topic),
-        };
-        if before != fate {
-            self.unsaved.push(checkpoint::topic(topic, fate));
+    fn note(&mut self, topic: &str, known: Known) {
+        if self.known.insert(topic.into(), known) != Some(known) {
+            self.unsaved.push(checkpoint::topic(topic, known));
         }
+    }
+
+    fn edit(&mut self, topic: &str, change: impl FnOnce(&mut Usage)) {
+        if let Some(&Known::Used(mut usage)) = self.known.get(topic) {
+            change(&mut usage);
+            self.note(topic, Known::Used(usage));
+        }
+    }
+
+    /// Spreads keys over so many partitions from now on. It must follow a fence on the topic.
+    pub fn widen(&mut self, topic: &str, partitions: usize) {
+        self.edit(topic, |usage| usage.partitions = usage.partitions.max(partitions));
+        if let Some(&Known::Used(usage)) = self.known.get(topic) {
+            self.watch.add(topic, usage.uuid, usage.partitions);
+        }
+    }
+
+    pub fn set_dropped(&mut self, topic: &str, at: Option<u64>) {
+        self.edit(topic, |usage| usage.dropped_at = at);
+    }
+
+    pub fn dropped_before(&self, time: u64) -> Vec<String> {
+        let is_due = |known: &Known| matches!(known, Known::Used(Usage { dropped_at: Some(at), .. }) if *at < time);
+        self.known.iter().filter(|(_, known)| is_due(known)).map(|(topic, _)| topic.clone()).collect()
+    }
+
+    /// After a crash in between, the next start finds the topic gone.
+    pub async fn delete(&mut self, topic: &str) -> Result<()> {
+        self.watch.remove(topic);
+        self.opened.remove(topic);
+        self.cluster.delete_topics(&[topic]).await?;
+        self.note(topic, Known::Lost);
+        Ok(())
     }
 
     pub fn choose(&mut self, name: &TableName) -> String {
@@ -131,9 +175,10 @@ impl RowTopics {
         for (&(topic, _), opened) in asked.iter().zip(self.cluster.open_topics(&asked, TopicKind::Rows).await?) {
             if let Some(description) = opened.description.filter(|_| opened.fault.is_none()) {
                 // If the id has changed meanwhile, the watch finds out.
-                let uuid = if let Some(&Known::Used(uuid)) = self.known.get(topic) { uuid } else { description.uuid };
-                self.note(topic, Some(Known::Used(uuid)));
-                self.watch.add(topic, uuid);
+                let new = Usage { uuid: description.uuid, partitions: description.partitions, dropped_at: None };
+                let usage = if let Some(&Known::Used(usage)) = self.known.get(topic) { usage } else { new };
+                self.note(topic, Known::Used(usage));
+                self.watch.add(topic, usage.uuid, usage.partitions);
             }
             self.opened.insert(topic.into(), opened);
         }
@@ -167,7 +212,8 @@ impl RowTopics {
 
     /// None, if the topic is out of reach.
     pub fn partitions(&self, topic: &str) -> usize {
-        self.opened.get(topic).and_then(|opened| opened.description).map_or(0, |description| description.partitions)
+        let description = self.opened.get(topic).and_then(|opened| opened.description);
+        description.map_or(0, |found| self.known.get(topic).map_or(found.partitions, |known| known.partitions()))
     }
 
     pub fn checkpoint_changes(&mut self) -> Vec<Write> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::StreamExt;
 use lockstep_config::Config;
 use lockstep_table::{Charset, TableName};
+use lockstep_telemetry::{Fatal, Finding, Grade};
 use lockstep_tls::{Login, Trust};
 use mysql_async::binlog::events::Event;
 use mysql_async::prelude::Queryable;
@@ -52,7 +53,19 @@ pub fn needing(grant: &str, error: anyhow::Error) -> anyhow::Error {
 }
 
 impl Server {
+    /// Fails unless the server's settings suit capture.
     pub async fn connect(config: &Config) -> Result<Self> {
+        let (server, findings) = Self::reach(config).await?;
+        if let Some(Finding { setting, found, wanted, fix: Some(fix), .. }) =
+            findings.iter().find(|it| it.grade == Grade::Failure)
+        {
+            bail!(Fatal(format!("MySQL's {setting} is {found}, and must be {wanted}; {fix}")));
+        }
+        server.check_process_grant().await?;
+        Ok(server)
+    }
+
+    pub async fn reach(config: &Config) -> Result<(Self, Vec<Finding>)> {
         let mysql = &config.mysql;
         let trust = mysql.tls.then(|| Trust::load("mysql", mysql.ca_file.as_deref())).transpose()?;
         let options = OptsBuilder::default()
@@ -94,17 +107,21 @@ impl Server {
         let login = Login { server: "MySQL", address, setting: "mysql.address", uses_tls: mysql.tls };
         let greet = async {
             let mut connection = control.get_conn().await.map_err(|error| login.explain(error))?;
-            preflight::check(&connection.query(preflight::VARIABLES).await?.into_iter().collect())
+            anyhow::Ok(preflight::assess(&connection.query(preflight::VARIABLES).await?.into_iter().collect()))
         };
-        let Ok(facts) = tokio::time::timeout(mysql.timeout, greet).await else {
+        let Ok(assessed) = tokio::time::timeout(mysql.timeout, greet).await else {
             bail!("MySQL at {address} does not answer; check mysql.address")
         };
-        let server = Self { facts: facts?, timeout: mysql.timeout, control, readers, options };
-        if !server.facts.uses_gtids {
+        let (facts, findings) = assessed?;
+        Ok((Self { facts, timeout: mysql.timeout, control, readers, options }, findings))
+    }
+
+    pub async fn check_process_grant(&self) -> Result<()> {
+        if !self.facts.uses_gtids {
             let needs_process = "SELECT 1 FROM information_schema.innodb_trx LIMIT 1";
-            server.control().await?.run(needs_process).await.map_err(|error| needing("PROCESS", error))?;
+            self.control().await?.run(needs_process).await.map_err(|error| needing("PROCESS", error))?;
         }
-        Ok(server)
+        Ok(())
     }
 
     pub async fn control(&self) -> Result<Link> {
@@ -240,7 +257,7 @@ fn charset(name: String) -> Charset {
     Charset(if name == "utf8" { "utf8mb3".into() } else { name })
 }
 
-async fn binlog_status(connection: &mut Link) -> Result<(String, FilePosition)> {
+pub async fn binlog_status(connection: &mut Link) -> Result<(String, FilePosition)> {
     // MariaDB, whose versions are higher, runs only the second comment.
     let sql = if connection.parts().0.server_version() >= (8, 2, 0) {
         "SHOW /*!80200 BINARY LOG */ /*M! MASTER */ STATUS"

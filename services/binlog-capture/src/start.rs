@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use lockstep_config::{Config, TableFilter};
+use anyhow::{Context, Result, ensure};
+use lockstep_config::{Config, Start, TableFilter};
 use lockstep_kafka::{Cluster, Follower, Record, Tenure, TopicKind};
 use lockstep_telemetry::Fatal;
-use lockstep_wire::{Request, TableId, short_hash};
+use lockstep_wire::{Request, Sequence, TableId, short_hash};
 use mysql_async::BinlogStream;
 use tokio_util::sync::CancellationToken as Latch;
 
@@ -85,6 +85,7 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
         next_request: head.next_request,
         source_seconds: 0,
         last_event: Instant::now(),
+        tended: Instant::now(),
         committed: (Instant::now(), None),
         is_urgent: false,
     };
@@ -95,6 +96,9 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
         capture.distrust_all(Cause::Unresolved, reason).await?;
     } else if is_first {
         capture.list_tables(Cause::Initial, "first start").await?;
+        if !matches!(config.mysql.start, Start::Snapshot | Start::SnapshotOnly) {
+            capture.backdate().await.context("cannot begin at mysql.start")?;
+        }
     } else if head.listed_for != *config.mysql.include {
         capture.list_tables(Cause::Added, "the table joined the filter").await?;
     }
@@ -180,13 +184,14 @@ fn resume_snapshots(capture: &mut Capture, mut progress: HashMap<TableId, Progre
     progress.into_keys().for_each(|table| capture.snapshots.close(table));
 }
 
-fn resume_rereads(capture: &mut Capture, stale_keys: HashMap<TableId, Vec<String>>) {
+fn resume_rereads(capture: &mut Capture, stale_keys: HashMap<TableId, (Sequence, Vec<String>)>) {
     let published =
         capture.catalog.iter().filter_map(|(name, entry)| Some((entry.published.as_ref()?.id, name.clone())));
     let names: HashMap<_, _> = published.collect();
-    for (table, keys) in stale_keys {
+    for (table, (since, keys)) in stale_keys {
         for (name, key) in names.get(&table).into_iter().cycle().zip(keys) {
             capture.mark_stale(table, name, key.as_bytes());
         }
+        capture.snapshots.stale.backdate(table, since);
     }
 }

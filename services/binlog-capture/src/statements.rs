@@ -14,9 +14,9 @@ use crate::{changes, status};
 /// Among MariaDB's flags of a statement.
 const EXPLICIT_DEFAULTS_FOR_TIMESTAMP: u32 = 1 << 24;
 
-struct Logged {
-    text: String,
-    session: Session,
+pub struct Logged {
+    pub text: String,
+    pub session: Session,
     /// Why the text may not tell what happened.
     doubt: Option<&'static str>,
     /// A name in it may mean a temporary table.
@@ -119,7 +119,7 @@ impl Capture<'_> {
         Ok(())
     }
 
-    async fn read_statement(&mut self, event: &Event, query: &QueryEvent<'_>) -> Result<Logged> {
+    pub async fn read_statement(&mut self, event: &Event, query: &QueryEvent<'_>) -> Result<Logged> {
         let (variables, databases) = status::split(query.status_vars_raw());
         let readable = QueryEvent::new(&variables[..], query.schema_raw());
         let (mut session, client_collation) = self.session(event, &readable);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use lockstep_config::Config;
 use lockstep_telemetry::{Readiness, supervise};
@@ -11,8 +11,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::report::keep_reporting;
+use crate::view::View;
+use crate::wait::Wait;
+
 /// Inside Kubernetes' default grace period.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
+const LAST_REPORT_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Subcommand)]
 pub enum Service {
@@ -25,12 +30,10 @@ pub enum Service {
 }
 
 impl Service {
+    pub const NAMES: [&str; 3] = [lockstep_binlog_capture::NAME, lockstep_ddl_applier::NAME, lockstep_row_writer::NAME];
+
     fn name(self) -> &'static str {
-        match self {
-            Self::BinlogCapture => lockstep_binlog_capture::NAME,
-            Self::DdlApplier => lockstep_ddl_applier::NAME,
-            Self::RowWriter => lockstep_row_writer::NAME,
-        }
+        Self::NAMES[self as usize]
     }
 
     async fn run(
@@ -52,50 +55,106 @@ impl Service {
     }
 }
 
-/// Runs the services until a signal comes or one of them fails.
-pub async fn host(config: Config, services: Vec<Service>) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let readiness: Vec<_> = services.iter().map(|service| Readiness::new(service.name())).collect();
-    lockstep_telemetry::serve(config.http.listen, readiness.clone()).await?;
-
-    let shutdown = CancellationToken::new();
-    // A sink that started under another pipeline's name would push that pipeline's own aside, so it waits for capture's word.
-    let accepted = CancellationToken::new();
-    if !services.contains(&Service::BinlogCapture) {
-        accepted.cancel();
-    }
-    let mut running = JoinSet::new();
-    for (service, readiness) in services.into_iter().zip(readiness.clone()) {
-        let (config, accepted, shutdown, runtime) =
-            (config.clone(), accepted.clone(), shutdown.clone(), Handle::current());
-        // Each service has its own thread, because its main loop blocks in Kafka's commits and polls.
-        let run = move || runtime.block_on(service.run(&config, &readiness, &accepted, &shutdown));
-        running.spawn_blocking(move || (service.name(), run()));
-    }
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        Some(ended) = running.join_next() => return ended?.1,
-    }
-    tracing::info!("draining");
-    // One that is still starting has nothing to drain, and may be waiting for a server.
-    let mut awaited: Vec<_> = readiness.iter().filter(|service| service.is_ready()).map(Readiness::name).collect();
-    shutdown.cancel();
-    let drain = async {
-        let mut outcome = Ok(());
-        while !awaited.is_empty()
-            && let Some(ended) = running.join_next().await
-        {
-            let (name, result) = ended?;
-            if awaited.extract_if(.., |awaited| *awaited == name).count() > 0 {
-                outcome = outcome.and(result);
-            }
+/// Runs the services, with their probes and the status page, until a signal comes or one of them fails.
+pub async fn serve(config: &Config, services: &[Service]) -> Result<()> {
+    let mut host = Host::new(services);
+    let applier = host.readiness.iter().find(|service| service.name() == lockstep_ddl_applier::NAME);
+    let page = applier.map(|applier| crate::page::start(config, applier.clone())).unwrap_or_default();
+    lockstep_telemetry::serve(config.http.listen, host.readiness.clone(), page).await?;
+    let has_sink = services.len() > 1;
+    let snapshots_published = host.capture_ended.clone();
+    let snapshots_loaded = async {
+        snapshots_published.cancelled().await;
+        if has_sink {
+            Wait::new(&mut View::open(config).await?, |_| true, Duration::MAX).until_loaded(None).await?;
+            tracing::info!("Doris has every snapshot");
         }
-        outcome
+        Ok(())
     };
-    let Ok(outcome) = tokio::time::timeout(DRAIN_LIMIT, drain).await else {
-        let late = awaited.join(" and ");
-        bail!("{late} did not drain in {DRAIN_LIMIT:?}; nothing is lost, the next start repeats the unfinished work");
-    };
-    outcome.inspect(|()| tracing::info!("drained"))
+    host.run(config, snapshots_loaded).await.map(drop)
+}
+
+pub struct Host {
+    services: Vec<Service>,
+    readiness: Vec<Readiness>,
+    running: JoinSet<(&'static str, Result<()>)>,
+    shutdown: CancellationToken,
+    /// It does so by itself after a start for snapshots only.
+    capture_ended: CancellationToken,
+}
+
+impl Host {
+    pub fn new(services: &[Service]) -> Self {
+        let readiness = services.iter().map(|service| Readiness::new(service.name())).collect();
+        let (running, shutdown, capture_ended) = Default::default();
+        Self { services: services.into(), readiness, running, shutdown, capture_ended }
+    }
+
+    /// Runs the services until `work` is done, and drains them. After a signal it gives `None`.
+    pub async fn run<T>(&mut self, config: &Config, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        self.start(config);
+        let stop_reporting = CancellationToken::new();
+        let reporter = tokio::spawn(keep_reporting(config.clone(), self.readiness.clone(), stop_reporting.clone()));
+        let done = tokio::select! {
+            _ = terminate.recv() => Ok(None),
+            _ = interrupt.recv() => Ok(None),
+            done = work => done.map(Some),
+            Err(error) = self.until_failure() => return Err(error),
+        };
+        let drained = self.drain().await;
+        stop_reporting.cancel();
+        let _ = tokio::time::timeout(LAST_REPORT_LIMIT, reporter).await;
+        drained.and(done)
+    }
+
+    fn start(&mut self, config: &Config) {
+        // A sink that started under another pipeline's name would push that pipeline's own aside, so it waits for capture's word.
+        let accepted = CancellationToken::new();
+        if !self.services.contains(&Service::BinlogCapture) {
+            accepted.cancel();
+        }
+        for (&service, readiness) in self.services.iter().zip(self.readiness.clone()) {
+            let (config, accepted, shutdown, runtime) =
+                (config.clone(), accepted.clone(), self.shutdown.clone(), Handle::current());
+            // Each service has its own thread, because its main loop blocks in Kafka's commits and polls.
+            let run = move || runtime.block_on(service.run(&config, &readiness, &accepted, &shutdown));
+            self.running.spawn_blocking(move || (service.name(), run()));
+        }
+    }
+
+    async fn until_failure(&mut self) -> Result<()> {
+        while let Some(ended) = self.running.join_next().await {
+            ended.context("a service panicked")?.1?;
+            self.capture_ended.cancel();
+        }
+        Ok(())
+    }
+
+    async fn drain(&mut self) -> Result<()> {
+        tracing::info!("draining");
+        // One that is still starting has nothing to drain, and may be waiting for a server.
+        let mut awaited: Vec<_> =
+            self.readiness.iter().filter(|service| service.is_ready()).map(Readiness::name).collect();
+        self.shutdown.cancel();
+        let drain = async {
+            let mut outcome = Ok(());
+            while !awaited.is_empty()
+                && let Some(ended) = self.running.join_next().await
+            {
+                let (name, result) = ended?;
+                if awaited.extract_if(.., |awaited| *awaited == name).count() > 0 {
+                    outcome = outcome.and(result);
+                }
+            }
+            outcome
+        };
+        let Ok(outcome) = tokio::time::timeout(DRAIN_LIMIT, drain).await else {
+            let late = awaited.join(" and ");
+            bail!(
+                "{late} did not drain in {DRAIN_LIMIT:?}; nothing is lost, the next start repeats the unfinished work"
+            );
+        };
+        outcome.inspect(|()| tracing::info!("drained"))
+    }
 }

@@ -5,12 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use lockstep_config::{Config, Pattern};
-use lockstep_kafka::{Cluster, Follower, Pauses, Record, Sender};
+use lockstep_kafka::{Cluster, Follower, Record, Sender};
 use lockstep_table::TableName;
 use lockstep_wire::{DeadLetter, Request};
 
+use crate::output::Told;
+use crate::tables::Tables;
+use crate::view::View;
+
 /// Keeps a request within the smallest message size.
-const KEYS_PER_REQUEST: usize = 100;
+pub const KEYS_PER_REQUEST: usize = 100;
 
 #[derive(Subcommand)]
 pub enum Operation {
@@ -37,65 +41,50 @@ pub enum Operation {
     },
     /// Read the rows of new dead letters from MySQL again.
     Redrive {
-        /// As database.table; * and ? are wildcards.
-        #[arg(value_name = "TABLE", default_value = "*.*")]
-        tables: Vec<Pattern>,
+        #[command(flatten)]
+        tables: Tables,
     },
 }
 
-pub async fn run(operation: Operation, config: &Config) -> Result<()> {
-    let cluster = Cluster::connect(config, "operator").await?;
-    let captured = lockstep_binlog_capture::captured_tables(config, &cluster).await?;
-    let (sender, sink) = (Sender::new(&cluster), || config.doris.sink.to_string());
-    let tell = async |request, outcome: String| sender.request(&request).await.inspect(|()| println!("{outcome}"));
+pub async fn run(operation: Operation, config: &Config) -> Result<Told> {
+    let view = View::open(config).await?;
+    let (sender, sink, mut told) = (Sender::new(&view.cluster), || view.sink.clone(), Told::default());
+    let mut tell = async |request, outcome: String| sender.request(&request).await.map(|_| told.done.push(outcome));
+    let captured = |patterns| Tables { patterns }.among(view.captured(), "captured");
     match operation {
         Operation::Resync { all: true, .. } => {
             tell(Request::ResyncAll, "Every table will be read again.".into()).await?
         }
         Operation::Resync { tables, .. } => {
-            for table in matching(&tables, &captured, "captured")? {
+            for table in captured(tables)? {
                 tell(Request::Resync { table: table.clone() }, format!("{table} will be read again.")).await?;
             }
         }
         Operation::Pause { tables } => {
-            for table in matching(&tables, &captured, "captured")? {
+            for table in captured(tables)? {
                 tell(Request::Pause { sink: sink(), table: table.clone() }, format!("{table} is paused.")).await?;
             }
         }
         Operation::Resume { tables } => {
-            let mut pauses = Pauses::new(&config.doris.sink);
-            Follower::start(&cluster, &cluster.topics.requests())?
-                .read_all(|record| drop(pauses.follow(&record)))
-                .await?;
-            for table in matching(&tables, &Vec::from_iter(pauses.tables), "paused")? {
+            for table in (Tables { patterns: tables }).among(&view.pauses.tables, "paused")? {
                 tell(Request::Resume { sink: sink(), table: table.clone() }, format!("{table} is resumed.")).await?;
             }
         }
         Operation::Redrive { tables } => {
-            let mut letters = new_dead_letters(&cluster).await?;
-            letters.retain(|table, _| tables.iter().any(|pattern| pattern.matches(table)));
+            let mut letters = new_dead_letters(&view.cluster).await?;
+            letters.retain(|table, _| tables.contains(table));
             for (table, letters) in &letters {
                 for group in letters.chunks(KEYS_PER_REQUEST) {
                     let keys = group.iter().map(|(_, key)| key.clone()).collect();
                     let next_offset = group.last().map_or(0, |(offset, _)| offset + 1);
                     sender.request(&Request::Redrive { table: table.clone(), keys, next_offset }).await?;
                 }
-                println!("{table}: the rows of {} dead letters will be read again.", letters.len());
+                told.done.push(format!("{table}: the rows of {} dead letters will be read again.", letters.len()));
             }
-            if letters.is_empty() {
-                println!("There are no new dead letters.");
-            }
+            told.done.extend(letters.is_empty().then(|| "There are no new dead letters.".into()));
         }
     }
-    Ok(())
-}
-
-/// Fails unless each pattern matches a table, so that a typo changes nothing.
-fn matching<'a>(patterns: &[Pattern], tables: &'a [TableName], state: &str) -> Result<Vec<&'a TableName>> {
-    for pattern in patterns {
-        ensure!(tables.iter().any(|table| pattern.matches(table)), "no {state} table matches {pattern}");
-    }
-    Ok(tables.iter().filter(|table| patterns.iter().any(|pattern| pattern.matches(table))).collect())
+    Ok(told)
 }
 
 /// The offset and key of each table's letters that no redrive has covered.

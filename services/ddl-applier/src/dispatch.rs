@@ -70,6 +70,8 @@ impl Dispatcher {
         self.records_read += 1;
         let sequence = record.sequence;
         let mut lanes = Vec::new();
+        let mut lineages = self.sink.lineages.lock().expect("never poisoned");
+        lineages.read(&record);
         for change in record.changes {
             let new = || History {
                 name: change.name.clone(),
@@ -97,7 +99,8 @@ impl Dispatcher {
                     (stored.writers.floor, stored.writers.floor_offsets) = (sequence, change.fence.clone());
                     self.unsaved_floors.insert(change.table);
                 }
-                stored.writers.version < change.version
+                lineages.up_to(change.table, stored.writers.version);
+                stored.writers.version < change.version && !stored.is_left_out()
             });
             if !matches!(
                 change.action,
@@ -111,6 +114,7 @@ impl Dispatcher {
                 lanes.push((old_name, Lane { sink, change, sequence, fresh_start, keep_on, in_snapshot }));
             }
         }
+        drop(lineages);
         // Renames can hand names to each other, so they run as one job.
         if lanes.iter().any(|(old_name, lane)| *old_name != lane.change.name) {
             self.queue(lanes);

@@ -14,7 +14,7 @@ use lockstep_telemetry::Parked;
 use lockstep_wire::{Request, SchemaVersion, TableId, TableState};
 
 use crate::plan::Placed;
-use crate::store::Stored;
+use crate::stored::Stored;
 use crate::{NAME, Sink};
 
 /// Keeps a round of many tables cheap for Doris.

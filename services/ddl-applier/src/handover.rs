@@ -10,7 +10,7 @@ use lockstep_wire::{Action, Request, TableChange};
 use crate::lane::{Lane, Phase};
 use crate::plan::{Placed, Placement, Plan, Surroundings, plan_stopgap};
 use crate::step::{Operation, Step};
-use crate::store::Stored;
+use crate::stored::Stored;
 
 /// Gives each table its new name, where another table of the record has it.
 pub async fn hand_over(lanes: &[Lane]) -> Result<()> {

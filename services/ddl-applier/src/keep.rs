@@ -56,7 +56,8 @@ pub fn plan_keeping(
         // Kept rows follow a rename, such as an online schema change's, to a name that the policy may not match.
         Action::Drop if keeps(Removal::DropTable) || !surroundings.holders.is_empty() => {
             let unfinished = then.shadow.take().map(|shadow| {
-                let to = names::kept_table(&names::table(&change.name), "unfinished", sequence).table;
+                let to = names::kept_table(&names::table_in(surroundings.config, &change.name), "unfinished", sequence)
+                    .table;
                 Operation::Rename { to }.on(&shadow.name)
             });
             then.kept.dropped_at = Some(sequence);

@@ -1,6 +1,7 @@
 //! Takes tables through one record's changes: fence, names, steps, new version.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -8,16 +9,16 @@ use lockstep_config::Removal;
 use lockstep_doris::names;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::APPLIER_CHANGES;
-use lockstep_telemetry::{Backoff, Parked, failpoint};
-use lockstep_wire::{Action, Request, SchemaVersion, Sequence, TableChange, TableId};
-use tokio::sync::watch;
+use lockstep_telemetry::{Backoff, Note, Parked, failpoint};
+use lockstep_wire::{Action, Remark, Request, SchemaVersion, Sequence, TableChange, TableId};
+use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::execute::execute;
 use crate::fence::Rows;
 use crate::handover::hand_over;
 use crate::lease::Lease;
 use crate::plan::Obstacle;
-use crate::store::Stored;
+use crate::stored::{Applied, Stored};
 use crate::{NAME, Sink};
 
 pub struct Lane {
@@ -47,6 +48,10 @@ pub enum Phase {
 /// Each phase plans from what is stored, so all can be repeated after a crash.
 pub async fn apply(lanes: &[Lane]) -> Result<()> {
     try_join_all(lanes.iter().map(Lane::pass_fence)).await?;
+    let mut turns = Vec::new();
+    for lane in lanes {
+        turns.push(lane.take_turn().await);
+    }
     // If the writers' offsets were lost now, old rows would come again and meet a half-changed table.
     for lane in lanes {
         lane.with(|stored| stored.writers.loaded_through = stored.writers.version);
@@ -77,7 +82,7 @@ pub async fn apply(lanes: &[Lane]) -> Result<()> {
 
 impl Lane {
     pub fn name(&self) -> TableName {
-        names::table(&self.change.name)
+        names::table_in(&self.sink.config, &self.change.name)
     }
 
     pub fn with<T>(&self, access: impl FnOnce(&mut Stored) -> T) -> T {
@@ -99,6 +104,18 @@ impl Lane {
         Ok(())
     }
 
+    /// A policy could keep a row that a replay has brought back and has yet to delete, so there the replay ends first.
+    async fn take_turn(&self) -> OwnedMutexGuard<()> {
+        loop {
+            let turn = self.sink.turn(self.change.table).await;
+            if self.fresh_start.is_some() || !self.with(|stored| stored.is_replaying()) {
+                return turn;
+            }
+            drop(turn);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
     async fn superseded(&self) -> Result<()> {
         let Some(mut start) = self.fresh_start.clone() else { return std::future::pending().await };
         Ok(start.wait_for(|&start| start > self.change.version).await.map(drop)?)
@@ -113,7 +130,7 @@ impl Lane {
     /// Tries until the phase is done, or a later drop or snapshot makes it pointless.
     pub async fn complete(&self, mut phase: Phase) -> Result<()> {
         let (mut backoff, mut parked, mut requested) = (Backoff::default(), None, false);
-        let (table, version) = (self.change.table, self.change.version);
+        let (table, version, mut _retrying) = (self.change.table, self.change.version, None);
         loop {
             self.until_resumed().await?;
             let error = match self.attempt(phase).await {
@@ -124,6 +141,7 @@ impl Lane {
             match obstacle {
                 Obstacle::Outage(cause) => {
                     tracing::warn!(table = %self.change.name, "DDL will be retried: {cause}");
+                    _retrying = Some(Note::new(&self.change.name, Remark::Retrying(cause)));
                     tokio::time::sleep(backoff.next_delay()).await;
                     continue;
                 }
@@ -176,7 +194,10 @@ impl Lane {
             execute(&self.sink.sql, &step, &self.sink.owner, std::mem::take(&mut may_have_run), lease).await?;
             failpoint!("after-step-{:?}", step.operation);
             self.follow_swap(&step).await?;
-            store.with(table, &change.name, |stored| stored.plan.as_mut().map(|plan| plan.steps.remove(0)));
+            store.with(table, &change.name, |stored| {
+                stored.plan.as_mut().map(|plan| plan.steps.remove(0));
+                stored.ran.push(step.sql(&self.sink.owner));
+            });
         }
         let outcome = store.with(table, &change.name, |stored| {
             let plan = stored.plan.take()?;
@@ -190,6 +211,13 @@ impl Lane {
             writers.topic = Some(change.topic.clone()).filter(|_| change.action != Action::Drop);
             writers.target =
                 stored.placement.target().and_then(|target| target.layout.target(&target.name, &change.definition));
+            let is_filled = !self.in_snapshot && stored.placement.shadow.is_none() && outcome != "superseded";
+            if change.action == Action::Drop || is_filled && !stored.has_floor_above(self.sequence) {
+                stored.whole_at = (change.version, self.sequence);
+            }
+            stored.database.clone_from(&self.sink.config.database);
+            let (version, statements) = (change.version, std::mem::take(&mut stored.ran));
+            stored.unsaved.push(Applied { table, version, outcome: outcome.clone(), statements });
             Some(outcome)
         });
         store.save(vec![table]).await?;

@@ -63,7 +63,7 @@ impl<'a> Lease<'a> {
 
 impl Sink {
     pub async fn outwait_forerunner(&self) {
-        if !self.store.find(|stored| stored.plan.is_some()).is_empty() {
+        if !self.store.find(|stored| stored.plan.is_some() || stored.is_replaying()).is_empty() {
             tokio::time::sleep(LEASE).await;
         }
     }

@@ -15,29 +15,43 @@ mod keep;
 mod lane;
 mod layout;
 mod lease;
+mod lineage;
 mod owner;
 mod plan;
+mod preview;
+mod replay;
+mod seed;
 mod step;
 mod store;
+mod stored;
 mod survey;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use lockstep_config::Config;
 use lockstep_doris::{Frontend, Sql};
 use lockstep_kafka::{Cluster, Follower, Offsets, Pauses, Record, Sender, Tenure};
-use lockstep_telemetry::Readiness;
 use lockstep_telemetry::metrics::TABLE_PAUSED;
-use lockstep_wire::{DdlRecord, Request};
-use tokio::sync::watch;
+use lockstep_telemetry::{Fatal, Readiness};
+use lockstep_wire::{DdlRecord, Request, TableId};
+use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::dispatch::Dispatcher;
 use crate::fence::Fences;
 use crate::lease::Unproven;
+pub use crate::lineage::Lineages;
+use crate::plan::Obstacle;
+pub use crate::plan::Placed;
+pub use crate::preview::{Preview, preview};
+use crate::replay::Replays;
+pub use crate::replay::{Replay, Route, Stage, route};
+pub use crate::seed::{Seed, seed};
 use crate::store::Store;
+pub use crate::stored::{Applied, StateRecord, Stored};
 
 pub const NAME: &str = "ddl-applier";
 
@@ -54,14 +68,39 @@ struct Sink {
     fences: Fences,
     sender: Sender,
     pauses: watch::Sender<Pauses>,
+    cluster: Arc<Cluster>,
+    lineages: Mutex<Lineages>,
+    turns: Mutex<HashMap<TableId, Arc<tokio::sync::Mutex<()>>>>,
+    /// Of a replay's loads.
+    batch_size: usize,
+}
+
+impl Sink {
+    /// A table's DDL and its replay take turns.
+    async fn turn(&self, table: TableId) -> OwnedMutexGuard<()> {
+        let turn = self.turns.lock().expect("never poisoned").entry(table).or_default().clone();
+        turn.lock_owned().await
+    }
+
+    async fn backends(&self) -> Result<usize, Obstacle> {
+        self.frontend.cluster_size().await.map_err(|error| Obstacle::Outage(format!("{error:#}")))
+    }
+}
+
+fn role(config: &Config) -> String {
+    format!("applier-{}", &*config.doris.sink)
 }
 
 pub async fn run(config: &Config, readiness: &Readiness, shutdown: &CancellationToken) -> Result<()> {
     let sql = Sql::connect(&config.doris).await?;
     let frontend = Frontend::connect(&config.doris).await?;
     let cluster = Arc::new(Cluster::connect(config, NAME).await?);
-    let tenure = Tenure::claim(&cluster, &format!("applier-{}", &*config.doris.sink)).await?;
+    let tenure = Tenure::claim(&cluster, &role(config)).await?;
     let store = Store::open(&cluster, &config.doris.sink, &tenure).await?;
+    if let Some(reason) = store.find(|_| true).iter().find_map(|stored| preview::moved_database(stored, &config.doris))
+    {
+        bail!(Fatal(reason));
+    }
     let fences =
         Fences::start(cluster.clone(), Offsets::new(&cluster, &cluster.topics.writer_group(&config.doris.sink))?);
     let sink = Arc::new(Sink {
@@ -75,6 +114,10 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
         fences,
         sender: Sender::new(&cluster),
         pauses: watch::Sender::new(Pauses::new(&config.doris.sink)),
+        cluster: cluster.clone(),
+        lineages: Mutex::default(),
+        turns: Mutex::default(),
+        batch_size: config.writer.batch_size.bytes() / 2,
     });
 
     let decode = |record: Record| DdlRecord::decode(&record.value.unwrap_or_default());
@@ -83,7 +126,13 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     // Nothing runs until all is read, so that a change which a later one supersedes is known as such.
     log.catch_up(|record| decode(record).map(|record| dispatcher.read(record)).map_err(Into::into)).await?;
     let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
-    let follow_requests = |record: Record| {
+    let mut asked = Vec::new();
+    let follow_requests = |record: Record, asked: &mut Vec<_>| {
+        if let Some(Request::Replay { sink, table, since_ms }) = record.request()
+            && sink == *config.doris.sink
+        {
+            asked.push((record.offset, table, since_ms));
+        }
         sink.pauses.send_modify(|pauses| {
             if let Some(table) = pauses.follow(&record) {
                 TABLE_PAUSED.with_label_values(&[table.to_string()]).set(pauses.tables.contains(&table).into());
@@ -91,20 +140,23 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
         });
         tenure.check(&record)
     };
-    requests.catch_up(follow_requests).await?;
+    requests.catch_up(|record| follow_requests(record, &mut asked)).await?;
     request_rebuilds_for_zone(&sink).await?;
     sink.outwait_forerunner().await;
     let mut drift = JoinSet::new();
     drift.spawn(drift::watch(sink.clone()));
+    let mut replays = Replays::new(sink.clone())?;
     readiness.set_ready();
     let serve = async {
         loop {
             dispatcher.start_jobs().await?;
+            asked.drain(..).for_each(|(request, table, since_ms)| replays.start(request, table, since_ms));
             tokio::select! {
                 // Every step is recorded and can be resumed, so there is nothing to drain.
                 () = shutdown.cancelled() => return Ok(()),
                 record = log.next() => dispatcher.read(decode(record?)?),
-                request = requests.next() => follow_requests(request?)?,
+                request = requests.next() => follow_requests(request?, &mut asked)?,
+                Some(ended) = replays.running.join_next() => ended??,
                 ended = dispatcher.next_ended() => ended?,
                 Some(failed) = drift.join_next() => match failed?? {},
             }
@@ -112,13 +164,14 @@ pub async fn run(config: &Config, readiness: &Readiness, shutdown: &Cancellation
     };
     let outcome = serve.await;
     dispatcher.stop().await;
+    replays.running.shutdown().await;
     sink.repair_late_statements().await;
     outcome
 }
 
 /// Writers keep using the zone that a table was made with, until the table is made anew.
 async fn request_rebuilds_for_zone(sink: &Sink) -> Result<()> {
-    let moved = |stored: &store::Stored| {
+    let moved = |stored: &Stored| {
         stored.placement.target().is_some_and(|target| !target.layout.is_in_zone(&sink.config.time_zone))
     };
     for stored in sink.store.find(moved) {

@@ -78,7 +78,7 @@ pub struct Surroundings<'a> {
     pub holders: Vec<TableName>,
 }
 
-fn foreign(name: &TableName) -> Obstacle {
+pub fn foreign(name: &TableName) -> Obstacle {
     Obstacle::NeedsOperator(format!(
         "Doris already has a table {name} that this pipeline did not create; if another pipeline writes to it, \
          exclude it from one of the two, and otherwise rename or drop it there"
@@ -106,7 +106,7 @@ pub fn plan_change(
     sequence: Sequence,
     surroundings: &Surroundings,
 ) -> Result<Plan, Obstacle> {
-    let name = names::table(&change.name);
+    let name = names::table_in(surroundings.config, &change.name);
     let layout = Layout::of(&change.definition, &surroundings.config.time_zone);
     let mut then = placement.clone();
     let unplaced =
@@ -146,7 +146,8 @@ pub fn plan_change(
 /// Gives the rows after a change that Doris cannot make a table to go to, so that none is discarded before
 /// a policy has had its say.
 pub fn plan_stopgap(placement: &Placement, change: &TableChange, surroundings: &Surroundings) -> Plan {
-    let name = names::scratch_table("shadow", &names::table(&change.name).database, change.table, change.version);
+    let database = names::table_in(surroundings.config, &change.name).database;
+    let name = names::scratch_table("shadow", &database, change.table, change.version);
     let shadow = Placed { name, layout: Layout::of(&change.definition, &surroundings.config.time_zone) };
     let cancelled = placement.shadow.iter().map(|cancelled| Operation::Drop.on(&cancelled.name));
     let steps = cancelled.chain(create(&shadow, 0, surroundings)).collect();
@@ -166,13 +167,15 @@ fn begin_snapshot(
         placement.shadow.take().map(|cancelled| Operation::Drop.on(&cancelled.name)).into_iter().collect();
     (placement.sweep_below, placement.is_shadow_stopgap) = (None, false);
     let joins_later = matches!(change.action, Action::SnapshotBegin { cause: Cause::Added, .. });
+    let is_damaged = matches!(change.action, Action::SnapshotBegin { cause: Cause::Damaged, .. });
     match (&mut placement.live, &surroundings.occupant) {
         (None, Some(_)) => Err(foreign(&wanted.name)),
         // Rows without a key would show twice until the sweep.
         (Some(live), Some(columns))
             if live.layout.has_shape_of(&wanted.layout)
                 && live.layout.is_described_by(columns)
-                && !live.layout.is_keyless() =>
+                && !live.layout.is_keyless()
+                && !is_damaged =>
         {
             let operations =
                 comments(live.layout.columns.iter().zip(&wanted.layout.columns), &live.layout, &wanted.layout);

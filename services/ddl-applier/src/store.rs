@@ -6,35 +6,10 @@ use std::sync::{Arc, Mutex, mpsc};
 use anyhow::{Result, anyhow};
 use lockstep_kafka::{Cluster, Follower, Tenure, TopicKind, Transactions};
 use lockstep_table::TableName;
-use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState};
-use serde::{Deserialize, Serialize};
+use lockstep_wire::{TableId, encode};
 use tokio::sync::oneshot;
 
-use crate::plan::{Placement, Plan};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stored {
-    pub writers: TableState,
-    pub placement: Placement,
-    pub plan: Option<Plan>,
-}
-
-impl Stored {
-    fn new(table: TableId, name: &TableName) -> Self {
-        let (version, floor) = (SchemaVersion::default(), Sequence::default());
-        let writers = TableState {
-            table,
-            name: name.clone(),
-            version,
-            loaded_through: version,
-            floor,
-            floor_offsets: None,
-            topic: None,
-            target: None,
-        };
-        Self { writers, placement: Placement::default(), plan: None }
-    }
-}
+use crate::stored::{Applied, StateRecord, Stored};
 
 type Tables = Arc<Mutex<HashMap<TableId, Stored>>>;
 type Save = (Vec<TableId>, oneshot::Sender<Result<()>>);
@@ -52,8 +27,9 @@ impl Store {
         let transactions = Transactions::start(cluster, tenure)?;
         let mut tables = HashMap::new();
         let remember = |record: lockstep_kafka::Record| {
-            let stored: Option<Stored> = record.value.as_deref().map(lockstep_wire::decode).transpose()?;
-            tables.extend(stored.map(|stored| (stored.writers.table, stored)));
+            if let Some(StateRecord::Table(stored)) = StateRecord::read(&record)? {
+                tables.insert(stored.writers.table, *stored);
+            }
             Ok(())
         };
         Follower::start(cluster, &topic)?.catch_up(remember).await?;
@@ -67,6 +43,10 @@ impl Store {
     /// Changes or reads the table's record in memory. A change counts only after `save`.
     pub fn with<T>(&self, table: TableId, name: &TableName, access: impl FnOnce(&mut Stored) -> T) -> T {
         access(self.tables.lock().expect("never poisoned").entry(table).or_insert_with(|| Stored::new(table, name)))
+    }
+
+    pub fn get(&self, table: TableId) -> Option<Stored> {
+        self.tables.lock().expect("never poisoned").get(&table).cloned()
     }
 
     pub fn find(&self, wanted: impl Fn(&Stored) -> bool) -> Vec<Stored> {
@@ -88,8 +68,12 @@ fn save_in_groups(mut transactions: Transactions, topic: &str, tables: &Tables, 
         let saves: Vec<_> = std::iter::once(first).chain(queue.try_iter()).collect();
         let mut write = || {
             for table in saves.iter().flat_map(|(tables, _)| tables) {
-                let value = lockstep_wire::encode(&tables.lock().expect("never poisoned")[table]);
-                transactions.send(topic, &table.to_string(), Some(&value))?;
+                let mut tables = tables.lock().expect("never poisoned");
+                let stored = tables.get_mut(table).expect("only known tables are saved");
+                for applied in std::mem::take(&mut stored.unsaved) {
+                    transactions.send(topic, &Applied::key(applied.table, applied.version), Some(&encode(&applied)))?;
+                }
+                transactions.send(topic, &table.to_string(), Some(&encode(stored)))?;
             }
             transactions.commit()
         };

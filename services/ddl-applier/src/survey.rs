@@ -11,7 +11,7 @@ use crate::keep::{plan_column_copies, plan_eviction, plan_keeping, spare_kept_ro
 use crate::lane::{Lane, Phase};
 use crate::plan::{Obstacle, Placement, Plan, Surroundings, plan_move, plan_stopgap};
 use crate::step::any_row;
-use crate::store::Stored;
+use crate::stored::Stored;
 
 impl Lane {
     /// `None` if the phase has nothing to do.
@@ -27,7 +27,7 @@ impl Lane {
         };
         Ok(Some(match phase {
             Phase::TakeOver => {
-                surroundings.backends = self.backends().await?;
+                surroundings.backends = self.sink.backends().await?;
                 return self.plan_take_over(&placement, &surroundings).await;
             }
             Phase::StepAside | Phase::TakeName => {
@@ -44,7 +44,7 @@ impl Lane {
             }
             Phase::CopyColumns if !self.keep_on.contains(&Removal::DropColumn) => return Ok(None),
             Phase::CopyColumns => {
-                surroundings.backends = self.backends().await?;
+                surroundings.backends = self.sink.backends().await?;
                 return Ok(plan_column_copies(&placement, change, sequence, &surroundings));
             }
             Phase::Change if self.is_superseded() => {
@@ -56,14 +56,14 @@ impl Lane {
                 }
                 if matches!(change.action, Action::Create | Action::SnapshotBegin { .. } | Action::SnapshotEnd) {
                     surroundings.occupant = self.occupant(&self.name()).await?;
-                    surroundings.backends = self.backends().await?;
+                    surroundings.backends = self.sink.backends().await?;
                 }
                 surroundings.holders = self.holders(&placement).await?;
                 plan_keeping(&placement, change, sequence, &surroundings)?
             }
             Phase::Stopgap => {
                 (surroundings.backends, surroundings.holders) =
-                    (self.backends().await?, self.holders(&placement).await?);
+                    (self.sink.backends().await?, self.holders(&placement).await?);
                 spare_kept_rows(plan_stopgap(&placement, change, &surroundings), &placement, &surroundings)?
             }
         }))
@@ -76,10 +76,6 @@ impl Lane {
             Some(found) if target.layout.has_names_of(&found) => Ok(()),
             found => Err(Obstacle::NeedsSnapshot(difference(target, found.is_some()))),
         }
-    }
-
-    async fn backends(&self) -> Result<usize, Obstacle> {
-        self.sink.frontend.cluster_size().await.map_err(|error| Obstacle::Outage(format!("{error:#}")))
     }
 
     async fn holders(&self, placement: &Placement) -> Result<Vec<TableName>, Obstacle> {

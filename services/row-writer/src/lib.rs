@@ -8,7 +8,6 @@ mod bad_records;
 mod culprit;
 mod group;
 mod handover;
-mod lines;
 mod loader;
 mod partitions;
 mod reader;

@@ -87,6 +87,14 @@ impl Loader {
         floors.any(|floor| floor.offsets.get(partition.index as usize).is_some_and(|&end| offset < end))
     }
 
+    /// Whether every table on the partition has its floor at `offset` or later, as in a new sink.
+    pub fn needs_nothing_before(&self, partition: &Partition, offset: i64) -> bool {
+        self.users_of(&partition.topic).all(|state| {
+            let floor = state.floor_offsets.as_ref().filter(|floor| floor.topic == partition.topic);
+            floor.and_then(|floor| floor.offsets.get(partition.index as usize)).is_some_and(|&floor| offset <= floor)
+        })
+    }
+
     pub fn has_rows(&self) -> bool {
         !self.active.is_empty()
     }

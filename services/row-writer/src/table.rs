@@ -3,15 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use lockstep_doris::{Load, LoadError};
+use lockstep_doris::{Lines, Load, LoadError};
 use lockstep_telemetry::metrics::{ONLY, WRITER_FAILURES, WRITER_LOAD_TIME, WRITER_ROWS};
-use lockstep_telemetry::{Backoff, Parked};
-use lockstep_wire::{Row, SchemaVersion, Sequence, TableState};
+use lockstep_telemetry::{Backoff, Note, Parked};
+use lockstep_wire::{Remark, Row, SchemaVersion, Sequence, TableState};
 use tokio::task::AbortHandle;
 
 use crate::NAME;
 use crate::culprit::Culprit;
-use crate::lines::Lines;
 use crate::partitions::PartitionId;
 
 /// Lets the rest of a MySQL transaction join a quiet table's first row.
@@ -59,6 +58,7 @@ pub struct Table {
     /// Set from a failed attempt until a load succeeds.
     failing: Option<(Backoff, Instant)>,
     parked: Option<Parked>,
+    retrying: Option<Note>,
     /// Halved by a refusal and doubled by a success.
     most_rows: u64,
     /// While it is set, no other row is loaded.
@@ -77,6 +77,7 @@ impl Table {
             last_start: None,
             failing: None,
             parked: None,
+            retrying: None,
             most_rows: u64::MAX,
             culprit: None,
             has_dead_letters: false,
@@ -194,6 +195,7 @@ impl Table {
         *until = Instant::now() + backoff.next_delay();
         if let LoadError::Retry(_) = error {
             tracing::warn!(table = %self.state.name, "load will be retried: {error}");
+            self.retrying = Some(Note::new(&self.state.name, Remark::Retrying(error.to_string())));
             return Vec::new();
         }
         let mut reason = error.to_string();
@@ -220,7 +222,7 @@ impl Table {
 
     /// Forgets failures.
     pub fn unpark(&mut self) {
-        (self.failing, self.parked, self.culprit) = (None, None, None);
+        (self.failing, self.parked, self.retrying, self.culprit) = (None, None, None, None);
     }
 
     pub fn origins(&self) -> impl Iterator<Item = (PartitionId, i64)> {

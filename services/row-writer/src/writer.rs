@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 
 use crate::loader::{Ended, Loader, Sent};
-use crate::partitions::{Hold, Mark, PartitionId};
+use crate::partitions::{Hold, Mark, Partition, PartitionId};
 use crate::reader::Reader;
 use crate::table::Admission;
 
@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
         struct Published {
             writers: TableState,
         }
-        let Some(value) = &record.value else { return Ok(()) };
+        let Some(value) = record.value.as_ref().filter(|_| TableState::is_under(&record.key)) else { return Ok(()) };
         self.topics_changed |= self.loader.learn(lockstep_wire::decode::<Published>(value)?.writers)?;
         self.progressed = true;
         Ok(())
@@ -229,7 +229,13 @@ impl<'a> Writer<'a> {
     /// Some partition no longer has the offset that we need. Its tables are read again from MySQL.
     async fn report_lost_rows(&mut self) -> Result<()> {
         let expired = self.reader.find_expired(self.cluster)?;
-        for topic in expired.iter().map(|&(id, _)| self.reader.partition(id).topic.clone()).collect::<BTreeSet<_>>() {
+        let is_lost = |partition: &Partition, start| {
+            start < partition.next || !self.loader.needs_nothing_before(partition, start)
+        };
+        let lost = expired.iter().map(|&(id, start)| (self.reader.partition(id), start));
+        let lost =
+            lost.filter(|&(partition, start)| is_lost(partition, start)).map(|(partition, _)| partition.topic.clone());
+        for topic in lost.collect::<BTreeSet<_>>() {
             tracing::warn!(topic, "rows expired before they were loaded, so a snapshot follows; raise kafka.retention");
             self.sender.request(&Request::RowsLost { topic }).await?;
         }

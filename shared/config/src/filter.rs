@@ -29,6 +29,10 @@ impl TableFilter {
         self.covers(&name.database) && self.include.iter().any(matches) && !self.exclude.iter().any(matches)
     }
 
+    pub(crate) fn covers_one_database(&self) -> bool {
+        self.include.iter().all(|it| it.has_plain_database && it.database.as_str() == self.include[0].database.as_str())
+    }
+
     /// Whether the database can hold a captured table.
     pub fn covers(&self, database: &str) -> bool {
         !SYSTEM_DATABASES.contains(&database) && self.include.iter().any(|pattern| pattern.database.is_match(database))
@@ -40,6 +44,7 @@ pub struct Pattern {
     text: String,
     database: Regex,
     table: Regex,
+    has_plain_database: bool,
 }
 
 /// Ignores case, because a sink cannot ask MySQL whether it does.
@@ -66,8 +71,9 @@ impl Pattern {
         const FORM: &str = "write database.table, where * is any text, ? any character, and \\ escapes the next \
                             character; these are not regular expressions";
         let mut parts = vec![String::new()];
-        let mut chars = text.chars();
+        let (mut chars, mut has_plain_database) = (text.chars(), true);
         while let Some(c) = chars.next() {
+            has_plain_database &= parts.len() > 1 || !matches!(c, '*' | '?');
             let piece = match c {
                 '.' => {
                     parts.push(String::new());
@@ -84,7 +90,7 @@ impl Pattern {
         }
         ensure!(parts.len() == 2 && parts.iter().all(|part| !part.is_empty()), FORM);
         let whole = |part: &str| RegexBuilder::new(&format!("(?s)^{part}$")).case_insensitive(ignore_case).build();
-        Ok(Self { text: text.into(), database: whole(&parts[0])?, table: whole(&parts[1])? })
+        Ok(Self { text: text.into(), database: whole(&parts[0])?, table: whole(&parts[1])?, has_plain_database })
     }
 }
 

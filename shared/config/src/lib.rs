@@ -7,6 +7,7 @@ mod policy;
 mod properties;
 mod secret;
 mod settings;
+mod start;
 mod values;
 
 pub use filter::{Pattern, TableFilter};
@@ -16,4 +17,5 @@ pub use secret::Secret;
 pub use settings::{
     Compression, Config, Doris, DorisPort, Http, Kafka, Log, LogFormat, Mysql, Removal, Sasl, Snapshot, Table, Writer,
 };
+pub use start::{Moment, Start};
 pub use values::{Address, List, Name, Size, Zone};

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use config::{Environment, File, FileFormat};
 
 use crate::explain::explain;
+use crate::settings::same_database;
 use crate::{Config, TableFilter};
 
 /// Kafka's default limit on a request is 100 MiB.
@@ -47,7 +48,22 @@ impl Config {
             "doris.query_address and doris.http_address each need at least one host:port"
         );
         config.check_security()?;
+        config.check_database()?;
         Ok(config)
+    }
+
+    /// Two MySQL tables must never get one name in Doris.
+    pub fn check_database(&self) -> Result<()> {
+        let (name, filter) = (&self.doris.database, TableFilter::new(&self.mysql.include, &[], false)?);
+        ensure!(
+            !name.is_empty() && !self.doris.database_for("").contains(['{', '}']),
+            "doris.database must be a name, whose only placeholder is {{database}}"
+        );
+        ensure!(
+            name.contains(&same_database()) || filter.covers_one_database(),
+            "mysql.include can match several databases, so doris.database must hold {{database}}, as in \"{{database}}_copy\""
+        );
+        Ok(())
     }
 
     /// A setting that is passed over would leave a connection less safe than it looks.

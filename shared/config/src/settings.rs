@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, List, Name, Pattern, Properties, Secret, Size, Zone};
+use crate::{Address, List, Name, Pattern, Properties, Secret, Size, Start, Zone};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,6 +51,9 @@ pub struct Mysql {
     /// Tables to leave out although they are included.
     #[serde(default)]
     pub exclude: List<String>,
+    /// [Where a new pipeline begins](operating.md#start-modes): `snapshot`, `snapshot-only`, `latest`, `position FILE:OFFSET`, `gtids SET` or `time 2027-01-31T08:00:00Z`.
+    #[serde(default)]
+    pub start: Start,
     /// The replica id under which the binlog is read. Unset, it is derived from `name` and the Kafka cluster's id.
     pub server_id: Option<NonZeroU32>,
     /// How long a connection may be silent before it is replaced, at least `2s`. A query that the server is still working on may take longer.
@@ -159,6 +162,9 @@ pub struct Doris {
     /// `host:port` of the backends' HTTP servers, where the addresses that Doris advertises cannot be reached.
     #[serde(default)]
     pub backends: List<Address>,
+    /// The name of each table's database, in which `{database}` stands for MySQL's. It cannot change once the sink has tables.
+    #[serde(default = "same_database")]
+    pub database: String,
     /// Replicas of a new table. Unset, the lesser of 3 and the number of backends.
     pub replication: Option<NonZeroU16>,
     /// Buckets of a new table. Unset, one for each 2 GiB of the MySQL table, from 4 to 128.
@@ -179,7 +185,15 @@ fn minute() -> Duration {
     Duration::from_secs(60)
 }
 
+pub(crate) fn same_database() -> String {
+    "{database}".into()
+}
+
 impl Doris {
+    pub fn database_for(&self, source: &str) -> String {
+        self.database.replace(&same_database(), source)
+    }
+
     pub fn uses_tls(&self, port: DorisPort) -> bool {
         self.tls && !self.without_tls.contains(&port)
     }
@@ -262,7 +276,7 @@ impl Default for Writer {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Http {
-    /// The `ip:port` where `/metrics`, `/healthz` and `/readyz` are served. Each process needs its own port.
+    /// The `ip:port` where `/metrics`, `/healthz`, `/readyz` and the status page are served. Each process needs its own port.
     pub listen: SocketAddr,
 }
 

@@ -1,6 +1,8 @@
 //! Doris's names, types, SQL and Stream Load.
 
+mod check;
 mod frontend;
+mod lines;
 pub mod names;
 mod reply;
 mod sessions;
@@ -9,7 +11,9 @@ mod stream_load;
 mod types;
 mod zone;
 
+pub use check::findings;
 pub use frontend::Frontend;
+pub use lines::Lines;
 pub use sql::{AlterJob, LiveColumn, Sql, SqlError, quote_comment, quote_default};
 pub use stream_load::{Load, LoadError};
 pub use types::DorisType;

@@ -40,7 +40,7 @@ fn mapped(stem: &str, original: &str) -> String {
     format!("{stem}__{:012x}", short_hash(original))
 }
 
-pub fn table(name: &TableName) -> TableName {
+fn table(name: &TableName) -> TableName {
     static RULE: LazyLock<Rule> = LazyLock::new(|| Rule::new("", r"0-9_\-", ""));
     TableName::new(RULE.apply(&name.database), RULE.apply(&name.table))
 }
@@ -49,6 +49,11 @@ pub fn column(name: &str) -> String {
     static RULE: LazyLock<Rule> =
         LazyLock::new(|| Rule::new("0-9_@", r"0-9_.,+\-/?@\#$%\^\&*", "|(?i-u:mva?_|__doris_|_lockstep_)"));
     RULE.apply(name)
+}
+
+/// Where a MySQL table is in this sink.
+pub fn table_in(sink: &lockstep_config::Doris, name: &TableName) -> TableName {
+    table(&TableName::new(sink.database_for(&name.database), &name.table))
 }
 
 /// A name for a table that Lockstep needs for a while. It has the mapped form, so no kept name equals it.

@@ -28,6 +28,7 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) const BAD_VALUE: &str = "correct the row in MySQL, or make Doris take it";
+pub(crate) const NO_RIGHT: &str = "check doris.password, and grant LOAD_PRIV on the table";
 const CHANGED_TABLE: &str = "undo what was done to the table in Doris, or wait for the applier to rebuild it";
 
 /// Failures that the same load would meet again. Any other is retried.
@@ -41,7 +42,7 @@ const REJECTIONS: [(&str, &str); 10] = [
     ("column has no default value", CHANGED_TABLE),
     ("unknown table", CHANGED_TABLE),
     ("unknown database", CHANGED_TABLE),
-    ("access denied", "check doris.password, and grant LOAD_PRIV on the table"),
+    ("access denied", NO_RIGHT),
 ];
 
 impl Reply {

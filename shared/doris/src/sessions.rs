@@ -17,6 +17,8 @@ use tokio::time::timeout;
 use crate::SqlError;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// Doris would end a query after 15 minutes or less.
+const SCAN_LIMIT: Duration = Duration::from_secs(24 * 3600);
 const MOST_SESSIONS: usize = 16;
 
 /// What an error from Doris says about trying again.
@@ -106,6 +108,17 @@ impl Sessions {
         };
         let cause = self.move_on(&chosen).map_or_else(|error| format!("{error:#}"), |()| cause);
         Err(SqlError::Unavailable(cause))
+    }
+
+    /// Passes on each row as it comes, however many there are.
+    pub async fn scan(&self, sql: &str, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let (_, mut connection) = self.connect().await?;
+        connection.query_drop(format!("SET query_timeout = {}", SCAN_LIMIT.as_secs())).await?;
+        let mut rows = connection.query_iter(sql).await?;
+        while let Some(row) = rows.next().await? {
+            each(row)?;
+        }
+        Ok(())
     }
 
     /// Tries each frontend once.

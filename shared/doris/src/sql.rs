@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lockstep_table::{TableName, quote_identifier};
-use mysql_async::Row;
+use mysql_async::{Row, Value};
 
 use crate::sessions::Sessions;
 
@@ -52,6 +52,17 @@ impl Sql {
         self.0.query(sql, STATEMENT_LIMIT).await
     }
 
+    /// Passes on each row's values as text, in bounded memory.
+    pub async fn scan(&self, sql: &str, mut each: impl FnMut(&[Option<&[u8]>]) -> Result<()>) -> Result<()> {
+        self.0
+            .scan(sql, |row| {
+                let text =
+                    |index| if let Some(Value::Bytes(text)) = row.as_ref(index) { Some(&text[..]) } else { None };
+                each(&(0..row.len()).map(text).collect::<Vec<_>>())
+            })
+            .await
+    }
+
     async fn show(&self, sql: &str) -> Result<Vec<Row>, SqlError> {
         self.0.query(sql, SHOW_LIMIT).await
     }
@@ -64,17 +75,22 @@ impl Sql {
                 Ok(Some(rows.iter().map(column).collect()))
             }
             // Releases word "no such table" differently, so the listings decide. They also lack a forbidden table.
-            Err(SqlError::Refused(message)) if !message.contains(" denied") && !self.is_listed(table).await? => {
+            Err(SqlError::Refused(message))
+                if !message.contains(" denied") && !self.tables(&table.database).await?.contains(&table.table) =>
+            {
                 Ok(None)
             }
             Err(error) => Err(error),
         }
     }
 
-    async fn is_listed(&self, table: &TableName) -> Result<bool, SqlError> {
-        let has = |rows: Vec<Row>, name: &str| rows.iter().any(|row| text(row, 0) == name);
-        Ok(has(self.show("SHOW DATABASES").await?, &table.database)
-            && has(self.show(&format!("SHOW TABLES FROM {}", quote_identifier(&table.database))).await?, &table.table))
+    /// Empty if there is no such database.
+    pub async fn tables(&self, database: &str) -> Result<Vec<String>, SqlError> {
+        if !self.show("SHOW DATABASES").await?.iter().any(|row| text(row, 0) == database) {
+            return Ok(Vec::new());
+        }
+        let rows = self.show(&format!("SHOW TABLES FROM {}", quote_identifier(database))).await?;
+        Ok(rows.iter().map(|row| text(row, 0)).collect())
     }
 
     /// What `SHOW CREATE TABLE` prints.

@@ -17,7 +17,9 @@ pub struct Cluster {
     pub config: lockstep_config::Kafka,
     client: ClientConfig,
     pub(crate) admin: AdminClient<DefaultClientContext>,
-    pub(crate) replication: usize,
+    /// Those that were up at the start.
+    pub brokers: usize,
+    pub replication: usize,
     /// The topics whose settings we have tried to correct.
     pub(crate) corrected: Mutex<HashSet<String>>,
 }
@@ -25,19 +27,26 @@ pub struct Cluster {
 impl Cluster {
     /// Connects, and checks or creates the control topics that every service uses.
     pub async fn connect(config: &lockstep_config::Config, service: &str) -> Result<Self> {
+        let cluster = Self::reach(config, service).await?;
+        cluster.ensure_control(&TopicKind::histories(config), TopicKind::History).await?;
+        cluster.ensure_control(&[cluster.topics.reports()], TopicKind::Reports).await?;
+        Ok(cluster)
+    }
+
+    /// Connects, and changes nothing.
+    pub async fn reach(config: &lockstep_config::Config, service: &str) -> Result<Self> {
         let client = common_settings(&config.kafka, &format!("{}.{service}", &*config.name))?;
         let admin = pass_through(client.clone(), &config.kafka, Kind::Producer);
         let brokers = greet(&admin, &config.kafka).await?;
-        let cluster = Self {
+        Ok(Self {
+            brokers,
             topics: Topics::new(&config.name),
             config: config.kafka.clone(),
             client,
             admin: admin.create()?,
             replication: config.kafka.replication.map_or(brokers.min(3), |replication| replication.get().into()),
             corrected: Mutex::default(),
-        };
-        cluster.ensure_control(&TopicKind::histories(config), TopicKind::History).await?;
-        Ok(cluster)
+        })
     }
 
     pub fn id(&self) -> Result<String> {
@@ -66,13 +75,7 @@ impl Cluster {
     }
 
     pub(crate) fn producer_config(&self, own: &[(&str, &str)]) -> ClientConfig {
-        let mut config = self.client.clone();
-        config.extend(own.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
-        config
-            .set("enable.idempotence", "true")
-            .set("message.timeout.ms", "60000")
-            .set("message.max.bytes", batch_limit(&self.config).to_string());
-        pass_through(config, &self.config, Kind::Producer)
+        producer_config(self.client.clone(), &self.config, own)
     }
 
     /// Each topic's number of partitions.
@@ -80,4 +83,17 @@ impl Cluster {
         let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT).context("cannot list Kafka's topics")?;
         Ok(metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect())
     }
+}
+
+pub(crate) fn producer_config(
+    mut config: ClientConfig,
+    kafka: &lockstep_config::Kafka,
+    own: &[(&str, &str)],
+) -> ClientConfig {
+    config
+        .set("enable.idempotence", "true")
+        .set("message.timeout.ms", "60000")
+        .set("message.max.bytes", batch_limit(kafka).to_string());
+    config.extend(own.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+    pass_through(config, kafka, Kind::Producer)
 }

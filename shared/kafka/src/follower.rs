@@ -6,7 +6,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset};
 use tokio::sync::mpsc;
 
-use crate::{Cluster, TIMEOUT, partition_list};
+use crate::{Cluster, TIMEOUT, partition_list, positions};
 
 #[derive(Debug)]
 pub struct Record {
@@ -16,39 +16,56 @@ pub struct Record {
     pub value: Option<Vec<u8>>,
 }
 
+enum Item {
+    Record(Record),
+    /// The end of the topic as it then was.
+    End(i64),
+}
+
 /// Reads the committed records of a single-partition topic from its beginning, and then as they come.
 pub struct Follower {
     topic: Arc<str>,
-    /// `None` marks the end of the topic as it then was.
-    records: mpsc::Receiver<Result<Option<Record>>>,
+    records: mpsc::Receiver<Result<Item>>,
+    next_offset: i64,
 }
 
 impl Follower {
     pub fn start(cluster: &Cluster, topic: &str) -> Result<Self> {
+        Self::start_at(cluster, topic, 0)
+    }
+
+    pub fn start_at(cluster: &Cluster, topic: &str, offset: i64) -> Result<Self> {
         let consumer: BaseConsumer = cluster
             .consumer_config(&cluster.topics.control("reader"))
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "earliest")
             .create()?;
-        let (name, list) = (topic.to_owned(), partition_list([(topic, 0, Offset::Beginning)])?);
+        let start = if offset == 0 { Offset::Beginning } else { Offset::Offset(offset) };
+        let (name, list) = (topic.to_owned(), partition_list([(topic, 0, start)])?);
         let (sender, records) = mpsc::channel(256);
         std::thread::spawn(move || {
             // A new leader can show too early an end for a moment. It serves records then, but names no end offset.
-            while !sender.is_closed() && consumer.fetch_watermarks(&name, 0, TIMEOUT).is_err() {
-                std::thread::sleep(TIMEOUT / 300);
-            }
+            let first_end = loop {
+                match consumer.fetch_watermarks(&name, 0, TIMEOUT) {
+                    Ok((_, end)) => break end,
+                    Err(_) if sender.is_closed() => return,
+                    Err(_) => std::thread::sleep(TIMEOUT / 300),
+                }
+            };
             if let Err(error) = consumer.assign(&list) {
                 let _ = sender.blocking_send(Err(error.into()));
             }
             while !sender.is_closed() {
                 let item = match consumer.poll(TIMEOUT / 30) {
                     None => continue,
-                    Some(Ok(message)) => Ok(Some(Record {
+                    Some(Ok(message)) => Ok(Item::Record(Record {
                         offset: message.offset(),
                         key: String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned(),
                         value: message.payload().map(<[u8]>::to_vec),
                     })),
-                    Some(Err(KafkaError::PartitionEOF(_))) => Ok(None),
+                    Some(Err(KafkaError::PartitionEOF(_))) => {
+                        positions(&consumer, &[(&name, 0)]).map(|position| Item::End(position[0].max(first_end)))
+                    }
                     Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
                     Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::TopicAuthorizationFailed))) => Err(
                         anyhow::anyhow!("the Kafka account has no right to; add the ACLs that `lockstep topics` lists"),
@@ -61,20 +78,34 @@ impl Follower {
                 let _ = sender.blocking_send(item);
             }
         });
-        Ok(Self { topic: topic.into(), records })
+        Ok(Self { topic: topic.into(), records, next_offset: offset })
     }
 
     /// Passes on all that the topic holds now.
-    pub async fn catch_up(&mut self, mut each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    pub async fn catch_up(&mut self, each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        self.read(None, each).await
+    }
+
+    /// Passes on the records before `end`.
+    pub async fn read_to(&mut self, end: i64, each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        self.read(Some(end), each).await
+    }
+
+    async fn read(&mut self, end: Option<i64>, mut each: impl FnMut(Record) -> Result<()>) -> Result<()> {
         let topic = self.topic.clone();
-        loop {
+        while end.is_none_or(|end| self.next_offset < end) {
             let Ok(item) = tokio::time::timeout(TIMEOUT * 2, self.receive()).await else {
                 bail!("cannot read topic {topic}; check that Kafka is up and its advertised listeners are reachable");
             };
-            let Some(record) = item? else { return Ok(()) };
-            let offset = record.offset;
-            each(record).with_context(|| format!("topic {topic}, offset {offset}"))?;
+            match item? {
+                Some(record @ Record { offset, .. }) => {
+                    each(record).with_context(|| format!("topic {topic}, offset {offset}"))?
+                }
+                None if end.is_none() => break,
+                None => {}
+            }
         }
+        Ok(())
     }
 
     /// The same, where no record can be wrong.
@@ -97,11 +128,25 @@ impl Follower {
 
     /// The next record, if one has already arrived.
     pub fn try_next(&mut self) -> Result<Option<Record>> {
-        std::iter::from_fn(|| self.records.try_recv().ok()).find_map(Result::transpose).transpose()
+        while let Ok(item) = self.records.try_recv() {
+            if let Some(record) = self.pass(item?) {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
     }
 
     async fn receive(&mut self) -> Result<Option<Record>> {
         let item = self.records.recv().await.context("the reader ended").flatten();
-        item.with_context(|| format!("cannot read topic {}", self.topic))
+        Ok(self.pass(item.with_context(|| format!("cannot read topic {}", self.topic))?))
+    }
+
+    fn pass(&mut self, item: Item) -> Option<Record> {
+        let record;
+        (self.next_offset, record) = match item {
+            Item::Record(record) => (record.offset + 1, Some(record)),
+            Item::End(end) => (end, None),
+        };
+        record
     }
 }

@@ -1,5 +1,6 @@
 //! Kafka clients, topics and transactions. Calls that are not `async` block.
 
+mod check;
 mod client;
 mod cluster;
 mod describe;
@@ -8,14 +9,16 @@ mod offsets;
 mod position;
 mod producer;
 mod provision;
+mod removal;
 mod requests;
-mod sample;
+mod spans;
 mod tenure;
 mod topic_settings;
 mod watch;
 
 use std::time::Duration;
 
+pub use check::TopicReview;
 pub use cluster::Cluster;
 pub use describe::{Description, Presence, TopicUuid};
 pub use follower::{Follower, Record};
@@ -24,7 +27,8 @@ pub use position::positions;
 pub use producer::{Batch, Transactions};
 pub use provision::Opened;
 pub use requests::{Pauses, Sender};
-pub use tenure::Tenure;
+pub use spans::{Expired, Next, SpanReader, SpanRecord};
+pub use tenure::{PROCESS, Tenure};
 pub use topic_settings::TopicKind;
 pub use watch::TopicWatch;
 

@@ -28,6 +28,19 @@ impl Offsets {
         Ok(Self(cluster.consumer_config(group).set("isolation.level", "read_uncommitted").create()?))
     }
 
+    /// Its ends are those of what is committed, so a reader can always reach them.
+    pub fn of_committed_records(cluster: &Cluster) -> Result<Self> {
+        Ok(Self(cluster.consumer_config(&cluster.topics.control("reader")).create()?))
+    }
+
+    /// The first offsets that were published at this time or later.
+    pub fn at_time(&self, partitions: &[(&str, i32)], unix_millis: i64) -> Result<Vec<i64>> {
+        let ends = self.ends(partitions)?;
+        let found =
+            self.look_up(partitions, Offset::Offset(unix_millis), |list| self.0.offsets_for_times(list, TIMEOUT))?;
+        Ok(found.into_iter().zip(ends).map(|(found, end)| found.min(end)).collect())
+    }
+
     pub fn starts(&self, partitions: &[(&str, i32)]) -> Result<Vec<i64>> {
         self.look_up(partitions, Offset::Beginning, |list| self.0.offsets_for_times(list, TIMEOUT))
     }
@@ -61,6 +74,7 @@ impl Offsets {
                 let offset = match element.offset() {
                     Offset::Offset(offset) => offset,
                     _ if asked == Offset::Invalid => 0,
+                    Offset::End if matches!(asked, Offset::Offset(_)) => i64::MAX,
                     other => anyhow::bail!("Kafka gave {other:?} as an offset of topic {}", element.topic()),
                 };
                 found.insert((element.topic().to_owned(), element.partition()), offset);

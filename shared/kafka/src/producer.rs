@@ -152,6 +152,16 @@ impl Transactions {
         }
     }
 
+    /// Whether the producer, having asked anew, can send to so many partitions of the topic.
+    pub fn knows_partitions(&mut self, topic: &str, count: usize) -> Result<bool> {
+        let metadata = self.producer.client().fetch_metadata(Some(topic), TIMEOUT)?;
+        Ok(metadata.topics().iter().any(|topic| topic.partitions().len() >= count))
+    }
+
+    pub fn forget(&mut self, topic: &str) {
+        self.handles.remove(topic);
+    }
+
     pub fn commit(&mut self) -> Result<()> {
         self.commit_while(|| Ok(()))
     }

@@ -143,12 +143,12 @@ impl Cluster {
 /// A topic, its own settings, and those to lay over them.
 type Change<'a> = (&'a str, Found<'a>, Vec<(&'static str, String)>);
 
-fn values(resource: &ConfigResource, is_wanted: impl Fn(&ConfigSource) -> bool) -> Found<'_> {
+pub(crate) fn values(resource: &ConfigResource, is_wanted: impl Fn(&ConfigSource) -> bool) -> Found<'_> {
     let entries = resource.entries.iter().filter(|entry| is_wanted(&entry.source));
     entries.filter_map(|entry| Some((&*entry.name, entry.value.as_deref()?))).collect()
 }
 
-fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) -> Option<String> {
+pub(crate) fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) -> Option<String> {
     const AS_LISTED: &str = "with the settings that `lockstep topics` lists";
     Some(match (presence, refusal) {
         (Presence::There(topic), _) if topic.may_read && topic.may_write => return None,
@@ -168,6 +168,6 @@ fn absence(name: &str, presence: Presence, refusal: Option<RDKafkaErrorCode>) ->
     })
 }
 
-fn options() -> AdminOptions {
+pub(crate) fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(TIMEOUT * 2)).operation_timeout(Some(TIMEOUT))
 }

@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use lockstep_table::TableName;
 use lockstep_telemetry::Backoff;
-use lockstep_wire::{DeadLetter, Request, TableId, Topics};
+use lockstep_wire::{DeadLetter, Report, Request, TableId, Topics};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use tokio::sync::OnceCell;
 
+use crate::client::common_settings;
+use crate::cluster::producer_config;
 use crate::{Cluster, Record, TIMEOUT};
 
 /// Each send returns once Kafka holds the record.
@@ -24,8 +26,21 @@ impl Sender {
         Self { config: cluster.producer_config(&[]), topics: cluster.topics.clone(), producer: OnceCell::new() }
     }
 
-    pub async fn request(&self, request: &Request) -> Result<()> {
+    /// A report that is late is of no use, so it is not kept through an outage.
+    pub fn for_reports(config: &lockstep_config::Config) -> Result<Self> {
+        let client = common_settings(&config.kafka, &format!("{}.reports", &*config.name))?;
+        let client =
+            producer_config(client, &config.kafka, &[("message.timeout.ms", "5000"), ("enable.idempotence", "false")]);
+        Ok(Self { config: client, topics: Topics::new(&config.name), producer: OnceCell::new() })
+    }
+
+    /// Gives its offset.
+    pub async fn request(&self, request: &Request) -> Result<i64> {
         self.send(&self.topics.requests(), &lockstep_wire::encode(request)).await
+    }
+
+    pub async fn report(&self, report: &Report) -> Result<()> {
+        self.send(&self.topics.reports(), &lockstep_wire::encode(report)).await.map(drop)
     }
 
     /// Tries until Kafka takes it, because nobody else knows that the table may be wrong.
@@ -38,13 +53,15 @@ impl Sender {
     }
 
     pub async fn dead_letter(&self, letter: &DeadLetter) -> Result<()> {
-        self.send(&self.topics.dead_letters(), &lockstep_wire::encode(letter)).await
+        self.send(&self.topics.dead_letters(), &lockstep_wire::encode(letter)).await.map(drop)
     }
 
-    async fn send(&self, topic: &str, value: &[u8]) -> Result<()> {
+    async fn send(&self, topic: &str, value: &[u8]) -> Result<i64> {
         let producer = self.producer.get_or_try_init(async || self.config.create()).await?;
         let sent = producer.send(FutureRecord::<(), _>::to(topic).payload(value), TIMEOUT).await;
-        sent.map(drop).map_err(|(error, _)| error).with_context(|| format!("cannot write to topic {topic}"))
+        sent.map(|delivery| delivery.offset)
+            .map_err(|(error, _)| error)
+            .with_context(|| format!("cannot write to topic {topic}"))
     }
 }
 

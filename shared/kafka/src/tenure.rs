@@ -12,7 +12,7 @@ use lockstep_wire::Request;
 
 use crate::{Cluster, Follower, Record, Sender};
 
-static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+pub static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
 pub struct Tenure {
     pub(crate) role: String,

@@ -18,6 +18,8 @@ pub enum TopicKind {
     History,
     /// Keeps each key's latest record for ever.
     State,
+    /// Keeps records for an hour.
+    Reports,
 }
 
 impl TopicKind {
@@ -28,8 +30,16 @@ impl TopicKind {
         [topics.ddl(), topics.requests()].into_iter().chain(dead_letters).collect()
     }
 
+    /// Every control topic that this configuration uses.
+    pub fn control_topics(config: &Config) -> Vec<(String, Self)> {
+        let topics = Topics::new(&config.name);
+        let histories = Self::histories(config).into_iter().map(|topic| (topic, Self::History));
+        let states = [topics.checkpoint(), topics.state(&config.doris.sink)].map(|topic| (topic, Self::State));
+        histories.chain(states).chain([(topics.reports(), Self::Reports)]).collect()
+    }
+
     pub fn settings(self, config: &Kafka, replicas: usize) -> Vec<(&'static str, String)> {
-        const HOUR_MS: u32 = 3_600_000;
+        const HOUR_MS: &str = "3600000";
         let retention = config.retention.as_millis().to_string();
         let (cleanup, retention_ms, compaction_lag) = match self {
             // The lag keeps compaction away from rows that a sink may not have loaded yet.
@@ -37,6 +47,7 @@ impl TopicKind {
             Self::Rows => ("delete", retention.as_str(), "0"),
             Self::History => ("delete", FOR_EVER, "0"),
             Self::State => ("compact", FOR_EVER, "0"),
+            Self::Reports => ("delete", HOUR_MS, "0"),
         };
         let mut settings = vec![
             ("cleanup.policy", cleanup.to_owned()),
@@ -45,8 +56,8 @@ impl TopicKind {
             ("min.compaction.lag.ms", compaction_lag.to_owned()),
             ("max.message.bytes", batch_limit(config).to_string()),
         ];
-        if let Self::State = self {
-            // Only closed segments are compacted, and each start reads the whole topic.
+        if let Self::State | Self::Reports = self {
+            // Only closed segments are compacted or deleted, and each start reads a whole state topic.
             settings.extend([("segment.ms", HOUR_MS.to_string()), ("segment.bytes", batch_limit(config).to_string())]);
         }
         // With less, a record could be acknowledged while only one broker has it.
@@ -68,7 +79,7 @@ impl TopicKind {
         };
         let expires = |key: &&str| cleanup.contains("delete") && found.get(key).is_some_and(|&value| value != FOR_EVER);
         let expiry = match self {
-            Self::Rows => None,
+            Self::Rows | Self::Reports => None,
             Self::History if cleanup.contains("compact") => Some(("cleanup.policy", "delete")),
             _ => ["retention.ms", "retention.bytes"].into_iter().find(expires).map(|key| (key, FOR_EVER)),
         };

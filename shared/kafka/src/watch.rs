@@ -1,6 +1,8 @@
 //! Notices a topic that is deleted while in use. librdkafka would hold its records, and with them the whole
 //! transaction, for a minute; and would go on in a new topic of the same name as if nothing were lost.
+//! Also notices one that an admin gave more partitions.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -13,7 +15,8 @@ const PAUSE_PER_TOPIC: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub struct TopicWatch {
-    topics: Mutex<Vec<(String, TopicUuid)>>,
+    topics: Mutex<HashMap<String, (TopicUuid, usize)>>,
+    grown: Mutex<HashMap<String, usize>>,
     lost: OnceLock<String>,
 }
 
@@ -30,8 +33,17 @@ impl TopicWatch {
         watch
     }
 
-    pub fn add(&self, name: &str, uuid: TopicUuid) {
-        self.topics.lock().expect("never poisoned").push((name.into(), uuid));
+    pub fn add(&self, name: &str, uuid: TopicUuid, partitions: usize) {
+        self.topics.lock().expect("never poisoned").insert(name.into(), (uuid, partitions));
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.topics.lock().expect("never poisoned").remove(name);
+    }
+
+    /// The topics that have more partitions than they were added with, and how many.
+    pub fn take_grown(&self) -> HashMap<String, usize> {
+        std::mem::take(&mut self.grown.lock().expect("never poisoned"))
     }
 
     pub fn check(&self) -> Result<()> {
@@ -43,12 +55,17 @@ impl TopicWatch {
 
     /// Gives the number of topics. An outage is left for the producer to find.
     fn look(&self, cluster: &Cluster) -> usize {
-        let topics = self.topics.lock().expect("never poisoned").clone();
-        let found = cluster.describe(&topics.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>());
-        let lost = topics.iter().zip(found.unwrap_or_default()).find(|((_, uuid), presence)| presence.has_lost(*uuid));
-        if let Some(((name, _), _)) = lost {
-            self.lost.get_or_init(|| name.clone());
+        let names: Vec<_> = self.topics.lock().expect("never poisoned").keys().cloned().collect();
+        let found = cluster.describe(&names.iter().map(String::as_str).collect::<Vec<_>>()).unwrap_or_default();
+        let topics = self.topics.lock().expect("never poisoned");
+        for (name, presence) in names.iter().zip(found) {
+            let Some(&(uuid, partitions)) = topics.get(name) else { continue };
+            if presence.has_lost(uuid) {
+                self.lost.get_or_init(|| name.clone());
+            } else if let Some(grown) = presence.description().filter(|found| found.partitions > partitions) {
+                self.grown.lock().expect("never poisoned").insert(name.clone(), grown.partitions);
+            }
         }
-        topics.len()
+        names.len()
     }
 }

@@ -8,8 +8,8 @@ use prometheus::TextEncoder;
 
 use crate::{Readiness, metrics};
 
-/// Serves metrics and probes in the background. The process is ready when all of `services` are.
-pub async fn serve(listen: SocketAddr, services: Vec<Readiness>) -> Result<()> {
+/// Serves metrics, probes and `more` in the background. The process is ready when all of `services` are.
+pub async fn serve(listen: SocketAddr, services: Vec<Readiness>, more: Router) -> Result<()> {
     metrics::BUILD_INFO.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
     let ready = async move || match services.iter().find(|service| !service.is_ready()) {
         None => (StatusCode::OK, "ready\n".to_owned()),
@@ -20,8 +20,7 @@ pub async fn serve(listen: SocketAddr, services: Vec<Readiness>) -> Result<()> {
         text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
             .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     };
-    let routes =
-        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(scrape));
+    let routes = more.route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(scrape));
     let listener = tokio::net::TcpListener::bind(listen)
         .await
         .with_context(|| format!("cannot listen on {listen}; give each process its own http.listen"))?;

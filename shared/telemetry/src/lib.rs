@@ -1,13 +1,17 @@
 //! Logs, metrics, probes, failpoints and the restart policy.
 
 pub mod failpoint;
+mod finding;
 mod http;
 mod logs;
 pub mod metrics;
+mod note;
 mod parked;
 mod supervise;
 
+pub use finding::{Finding, Grade};
 pub use http::serve;
-pub use logs::{describe, init_logs};
+pub use logs::{describe, init_logs, printable};
+pub use note::Note;
 pub use parked::Parked;
 pub use supervise::{Backoff, Fatal, Readiness, supervise};

@@ -37,5 +37,10 @@ fn write_field(out: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> f
         name if name.starts_with("log.") => return Ok(()),
         name => format!("{name}={value:?}"),
     };
-    text.chars().try_for_each(|c| if c.is_control() { write!(out, "{}", c.escape_debug()) } else { out.write_char(c) })
+    out.write_str(&printable(&text))
+}
+
+/// The text on one line, with its control characters escaped.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
 }

@@ -8,6 +8,12 @@ pub use prometheus::{IntCounter, IntGauge};
 /// The label values of a metric that has none.
 pub const ONLY: &[&str] = &[];
 
+/// The sum of a counter's series.
+pub fn total(counter: &IntCounterVec) -> f64 {
+    let families = prometheus::core::Collector::collect(counter);
+    families.iter().flat_map(|family| family.get_metric()).map(|series| series.get_counter().get_value()).sum()
+}
+
 macro_rules! metrics {
     ($(#[doc = $help:literal] $id:ident: $kind:ident($options:ident) = $name:ident [$($label:ident),*];)*) => {
         $(
@@ -33,6 +39,12 @@ metrics! {
     TABLE_PARKED: IntGaugeVec(opts) = lockstep_table_parked [table, service];
     /// 1 while `lockstep pause` holds the table.
     TABLE_PAUSED: IntGaugeVec(opts) = lockstep_table_paused [table];
+    /// How far Doris is behind MySQL. From the applier's process.
+    TABLE_LAG_TIME: IntGaugeVec(opts) = lockstep_table_lag_seconds [table];
+    /// Rows in Kafka that the writers have yet to load. From the applier's process.
+    TABLE_LAG_ROWS: IntGaugeVec(opts) = lockstep_table_lag_rows [table];
+    /// `kafka.retention`. Rows that wait for longer cost a snapshot. From the applier's process.
+    KAFKA_RETENTION: IntGaugeVec(opts) = lockstep_kafka_retention_seconds [];
     /// Rows sent to the dead-letter topic.
     DEAD_LETTERS: IntCounterVec(opts) = lockstep_dead_letters_total [table, service];
     /// Rows published, by Debezium's `op`: r (snapshot), c, u or d.
@@ -49,12 +61,16 @@ metrics! {
     CAPTURE_POSITION: IntGaugeVec(opts) = lockstep_capture_binlog_position_bytes [];
     /// The time up to which MySQL's changes are in Kafka. Its age is capture's lag.
     CAPTURE_SOURCE_TIME: IntGaugeVec(opts) = lockstep_capture_source_timestamp_seconds [];
+    /// How long MySQL keeps its binlog. Absent if for ever, or unknown.
+    CAPTURE_BINLOG_RETENTION: IntGaugeVec(opts) = lockstep_capture_binlog_retention_seconds [];
     /// Records on the DDL topic.
     CAPTURE_DDL_RECORDS: IntGaugeVec(opts) = lockstep_capture_ddl_records [];
     /// Records of the DDL topic that are applied.
     APPLIER_DDL_RECORDS: IntGaugeVec(opts) = lockstep_applier_ddl_records [];
     /// Changes applied, by outcome: nothing, create, alter, truncate, drop, keep, fill, refresh, rebuild or superseded.
     APPLIER_CHANGES: IntCounterVec(opts) = lockstep_applier_changes_total [table, outcome];
+    /// Rows that replays have loaded again.
+    APPLIER_REPLAYED: IntCounterVec(opts) = lockstep_applier_rows_replayed_total [table];
     /// Rows that Doris shows as loaded.
     WRITER_ROWS: IntCounterVec(opts) = lockstep_writer_rows_loaded_total [table];
     /// Stream Load attempts that failed.

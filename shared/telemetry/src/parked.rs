@@ -1,3 +1,6 @@
+use lockstep_wire::Remark;
+
+use crate::Note;
 use crate::metrics::{IntGauge, TABLE_PARKED};
 
 /// Shows a table as parked for as long as it lives.
@@ -5,6 +8,7 @@ use crate::metrics::{IntGauge, TABLE_PARKED};
 pub struct Parked {
     gauge: IntGauge,
     pub reason: String,
+    _note: Note,
 }
 
 impl Parked {
@@ -17,7 +21,7 @@ impl Parked {
         tracing::error!(%table, "table parked: {reason}");
         let gauge = TABLE_PARKED.with_label_values(&[table.to_string().as_str(), service]);
         gauge.set(1);
-        *slot = Some(Self { gauge, reason });
+        *slot = Some(Self { gauge, _note: Note::new(table, Remark::Parked(reason.clone())), reason });
     }
 }
 

@@ -24,6 +24,13 @@ pub struct TableState {
     pub target: Option<Target>,
 }
 
+impl TableState {
+    /// Whether a record of the state topic with this key holds one. Its key is its table's id.
+    pub fn is_under(key: &str) -> bool {
+        key.bytes().all(|byte| byte.is_ascii_digit())
+    }
+}
+
 /// The Doris table that receives the rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
@@ -76,6 +83,21 @@ pub enum Request {
         table: TableName,
         keys: Option<Vec<String>>,
         next_offset: i64,
+    },
+    /// Doris has wrong values for these keys.
+    Reread {
+        table: TableName,
+        keys: Vec<String>,
+    },
+    /// Doris has wrong rows that only a new table is sure to be rid of.
+    Damaged {
+        table: TableName,
+    },
+    /// Loads the table's rows from Kafka again: all, or those published since a time.
+    Replay {
+        sink: String,
+        table: TableId,
+        since_ms: Option<i64>,
     },
     Pause {
         sink: String,

@@ -36,6 +36,27 @@ pub struct Fence {
     pub offsets: Vec<i64>,
 }
 
+/// A stretch of a topic that is still to be read, by partition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub topic: String,
+    pub next: Vec<i64>,
+    pub end: Vec<i64>,
+}
+
+impl Span {
+    /// Partitions that `start` lacks were added later, and are read whole.
+    pub fn new(topic: &str, start: &[i64], end: Vec<i64>) -> Self {
+        let next = start.iter().copied().chain(std::iter::repeat(0)).take(end.len()).collect();
+        Self { topic: topic.into(), next, end }
+    }
+
+    /// With transaction markers.
+    pub fn records(&self) -> u64 {
+        self.next.iter().zip(&self.end).map(|(next, end)| (end - next).max(0) as u64).sum()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -66,6 +87,8 @@ pub enum Cause {
     Ddl,
     /// An operator's word, which accepts that unloaded rows are discarded.
     Resync,
+    /// Doris has wrong rows, perhaps with sequences that no later row would replace.
+    Damaged,
     /// The binlog could not be followed, so any statement may have been missed.
     Unresolved,
     Added,
@@ -74,7 +97,7 @@ pub enum Cause {
 
 impl Cause {
     pub fn label(self) -> &'static str {
-        ["unlogged", "requested", "ddl", "resync", "unresolved", "added", "initial"][self as usize]
+        ["unlogged", "requested", "ddl", "resync", "damaged", "unresolved", "added", "initial"][self as usize]
     }
 }
 

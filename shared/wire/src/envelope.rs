@@ -137,6 +137,13 @@ static AFTER: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"},\"after\":"));
 static SOURCE: LazyLock<Finder> = LazyLock::new(|| Finder::new(b",\"source\":{"));
 
 impl<'a> Row<'a> {
+    /// When MySQL logged the row, or a snapshot read it.
+    pub fn source_millis(envelope: &[u8]) -> Option<u64> {
+        let source = envelope.get(SOURCE.find(envelope)? + SOURCE.needle().len() - 1..)?;
+        let (_, digits) = crate::fields(source).find(|(name, _)| *name == b"\"ts_ms\"")?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    }
+
     pub fn read(envelope: &'a [u8]) -> Result<Self, FormatError> {
         let foreign = || FormatError::Foreign("not a row envelope".into());
         let mut rest = envelope.strip_suffix(b"}}").ok_or_else(foreign)?;
@@ -207,6 +214,7 @@ mod tests {
                 sequence: Sequence(i64::MAX as u64),
             };
             assert_eq!(Row::read(&envelope).unwrap(), expected);
+            assert_eq!(Row::source_millis(&envelope), Some(1000));
         }
     }
 

@@ -1,10 +1,11 @@
 //! Flink CDC's shape for a record on the DDL topic.
 
 use lockstep_table::{Column, ColumnType, IntWidth, LobSize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::format::Versioned;
-use crate::{Action, DdlRecord, SchemaVersion, Source, TableChange};
+use crate::{Action, DdlRecord, FormatError, SchemaVersion, Source, TableChange};
 
 /// The MySQL statement behind a record.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +17,20 @@ pub struct Statement<'a> {
 }
 
 impl DdlRecord {
+    /// The MySQL statement in an encoded record.
+    pub fn statement_in(bytes: &[u8]) -> Result<String, FormatError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Outer {
+            history_record: String,
+        }
+        #[derive(Deserialize)]
+        struct History {
+            ddl: String,
+        }
+        Ok(serde_json::from_str::<History>(&serde_json::from_slice::<Outer>(bytes)?.history_record)?.ddl)
+    }
+
     /// # Panics
     /// If the record has no change.
     pub fn encode(&self, statement: &Statement) -> Vec<u8> {

@@ -13,6 +13,13 @@ const COUNTER_BITS: u32 = 20;
 pub struct Sequence(pub u64);
 
 impl Sequence {
+    pub const NEVER: Self = Self(u64::MAX);
+
+    /// The first of that millisecond.
+    pub fn at(unix_millis: u64) -> Self {
+        Self(unix_millis << COUNTER_BITS)
+    }
+
     /// About when capture published it.
     pub fn unix_millis(self) -> u64 {
         self.0 >> COUNTER_BITS
@@ -30,7 +37,7 @@ impl fmt::Display for TableId {
 }
 
 /// Counts a table's records on the DDL topic, from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SchemaVersion(pub u32);
 
 impl SchemaVersion {
@@ -46,7 +53,12 @@ pub struct Clock(Sequence);
 
 impl Clock {
     pub fn observe(&mut self, unix_millis: u64) {
-        self.0 = self.0.max(Sequence(unix_millis << COUNTER_BITS));
+        self.0 = self.0.max(Sequence::at(unix_millis));
+    }
+
+    /// All that is published later has a higher sequence.
+    pub fn now(self) -> Sequence {
+        self.0
     }
 
     pub fn tick(&mut self) -> Sequence {

@@ -8,14 +8,16 @@ mod format;
 mod history;
 mod ids;
 mod partition;
+mod report;
 mod topics;
 
 pub use control::{DeadLetter, Request, TableState, Target, TargetColumn};
-pub use ddl::{Action, Cause, DdlRecord, Fence, TableChange};
+pub use ddl::{Action, Cause, DdlRecord, Fence, Span, TableChange};
 pub use envelope::{Op, Row, RowStamp, Source};
 pub use fields::fields;
 pub use format::{FORMAT, FormatError, decode, encode};
 pub use history::Statement;
 pub use ids::{Clock, SEQUENCE_COLUMN, SchemaVersion, Sequence, TableId, short_hash, unix_millis};
 pub use partition::partition_of;
-pub use topics::{Topics, collision_form};
+pub use report::{ROW_WITH_KEY, Remark, Report};
+pub use topics::{PASSING_SINK, Topics, collision_form};

@@ -7,6 +7,9 @@ use lockstep_table::TableName;
 
 use crate::short_hash;
 
+/// Starts the name of a sink that lasts for one replay. Snapshots do not wait for it.
+pub const PASSING_SINK: &str = "replay-";
+
 const MAX_LENGTH: usize = 249;
 const HASH_LENGTH: usize = "-0123456789ab".len();
 
@@ -35,6 +38,10 @@ impl Topics {
 
     pub fn requests(&self) -> String {
         self.control("requests")
+    }
+
+    pub fn reports(&self) -> String {
+        self.control("reports")
     }
 
     pub fn dead_letters(&self) -> String {

@@ -36,7 +36,7 @@ mod wait;
 pub use certificates::{Certificates, Identity};
 pub use compare::{Comparison, Databases};
 pub use paths::{RunDir, stack_dir, stack_script};
-pub use pipeline::{Metrics, Pipeline, PipelineBuilder, Role, Service};
+pub use pipeline::{Answer, Invocation, Metrics, Pipeline, PipelineBuilder, Role, Service};
 pub use process::Usage;
 pub use proxy::{Fate, Proxy};
 pub use sql::Sql;

@@ -175,7 +175,9 @@ impl Capture<'_> {
             let result = waited.map(|_| (None, FilePosition::default()));
             ended(&reader, job, Subject::Keyless(reader.name.clone()), started, result).await
         });
-        snapshots.scans.insert(name, Scan { job, task, last_change: None, step: None, started: Instant::now() });
+        snapshots
+            .scans
+            .insert(name, Scan { job, task, last_change: None, step: None, started: Instant::now(), size: None });
         Ok(())
     }
 
@@ -205,13 +207,15 @@ impl Capture<'_> {
             open.resting_until = Some(Instant::now() + super::results::REST);
             return Ok(true);
         };
-        let rows = most_rows.min(open.rows_that_fit());
+        let (rows, is_measured) = (most_rows.min(open.rows_that_fit()), open.size.is_some());
         let rows_counted = if matches!(task, Task::Read(_)) { rows } else { 0 };
         snapshots.pace.count_rows(rows_counted as isize);
         snapshots.jobs.spawn(async move {
             let started = Instant::now();
             let result = match task {
-                Task::Probe(range) => reader.probe(&range, rows).await.map(|answer| (answer, FilePosition::default())),
+                Task::Probe(range) => {
+                    reader.probe(&range, rows, !is_measured).await.map(|answer| (answer, FilePosition::default()))
+                }
                 Task::Read(range) => reader.chunk(&range).await,
             };
             let result = result.map(|(answer, end)| (Some(answer), end));

@@ -17,13 +17,15 @@ mod reread;
 mod results;
 mod rows;
 mod stale;
+mod whole;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_table::TableName;
-use lockstep_wire::{Action, TableChange, TableId};
+use lockstep_telemetry::Note;
+use lockstep_wire::{Action, Sequence, TableChange, TableId};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -31,7 +33,9 @@ use self::budget::Budget;
 use self::open::Open;
 pub use self::pace::Pace;
 pub use self::ranges::Progress;
+pub use self::read::Reader;
 use self::read::{Answer, ScanStep, ScanSteps};
+pub use self::rows::Rows;
 use self::stale::StaleKeys;
 use crate::checkpoint::{self, Write};
 use crate::position::{FilePosition, Mark};
@@ -58,6 +62,7 @@ struct Scan {
     last_change: Option<Mark>,
     step: Option<(ScanStep, oneshot::Sender<()>)>,
     started: Instant,
+    size: Option<Note>,
 }
 
 pub struct Snapshots {
@@ -201,9 +206,9 @@ impl Snapshots {
         !self.unsaved.is_empty() || self.stale.has_unsaved()
     }
 
-    pub fn checkpoint_changes(&mut self) -> Vec<Write> {
+    pub fn checkpoint_changes(&mut self, now: Sequence) -> Vec<Write> {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
         let progress = unsaved.map(|table| checkpoint::snapshot(table, self.open.get(&table).map(Open::progress)));
-        progress.chain(self.stale.checkpoint_changes()).collect()
+        progress.chain(self.stale.checkpoint_changes(now)).collect()
     }
 }

@@ -35,6 +35,8 @@ pub struct Open {
     /// Each changed key, with the newest job at the time.
     recorded: HashMap<Vec<u8>, u64>,
     recorded_bytes: usize,
+    /// Tells operators about how many rows there are.
+    pub size: Option<lockstep_telemetry::Note>,
     pub resting_until: Option<Instant>,
     pub backoff: lockstep_telemetry::Backoff,
 }
@@ -51,6 +53,7 @@ impl Open {
             rows_that_fit: FIRST_CHUNK_ROWS,
             recorded: HashMap::new(),
             recorded_bytes: 0,
+            size: None,
             resting_until: None,
             backoff: Default::default(),
         }

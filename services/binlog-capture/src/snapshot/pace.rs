@@ -160,7 +160,7 @@ impl Sinks {
             let all = cluster.list_topics()?;
             self.groups.retain(|sink, _| all.contains_key(&cluster.topics.state(sink)));
             for sink in all.keys().filter_map(|topic| cluster.topics.sink_of(topic)) {
-                if !self.groups.contains_key(sink) {
+                if !self.groups.contains_key(sink) && !sink.starts_with(lockstep_wire::PASSING_SINK) {
                     self.groups.insert(sink.into(), Offsets::new(cluster, &cluster.topics.writer_group(sink))?);
                 }
             }

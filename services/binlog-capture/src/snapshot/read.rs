@@ -22,6 +22,7 @@ use crate::server::{LOCK_WAIT_TIMEOUT, Server, binlog_end, error_code};
 pub const CHUNK_BYTES: usize = 3 << 20;
 const WATCH_FOR_ALTER: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Reader {
     pub server: Server,
     pub name: TableName,
@@ -33,7 +34,10 @@ pub struct Reader {
 
 pub enum Answer {
     /// The key that ends a chunk, unless the whole range is one.
-    Bound(Option<Bound>),
+    Bound {
+        bound: Option<Bound>,
+        table_rows: Option<u64>,
+    },
     Chunk {
         rows: Rows,
         ordering: String,
@@ -49,6 +53,7 @@ pub enum ScanStep {
     Opened {
         visible: Visible,
         end: FilePosition,
+        table_rows: u64,
     },
     Rows(Rows),
 }
@@ -64,11 +69,21 @@ impl Reader {
         format!("SELECT {list} FROM {} WHERE {condition}", self.name.quoted())
     }
 
-    pub async fn probe(&self, range: &Range, rows: usize) -> Result<Answer> {
+    /// InnoDB's estimate. The one in `information_schema` can be a day old.
+    pub async fn estimate_rows(&self) -> Result<u64> {
+        let sql = format!("EXPLAIN /*!80032 FORMAT = TRADITIONAL */ {}", self.select("1", "TRUE"));
+        let plan: Option<Row> = self.server.reader().await?.first(&sql).await?;
+        Ok(plan.and_then(|plan| plan.get_opt("rows")?.ok()).unwrap_or(0))
+    }
+
+    /// If the range is more than a chunk, it also `estimates` the table's rows.
+    pub async fn probe(&self, range: &Range, rows: usize, estimates: bool) -> Result<Answer> {
         let select = self.select(self.codec.bound_select_list(), &range.condition(&self.codec));
         let sql = format!("{select} ORDER BY {} LIMIT 1 OFFSET {}", self.key_list(|column| column), rows - 1);
         let row: Option<Row> = self.server.reader().await?.ask(|connection| connection.exec_first(sql, ())).await?;
-        Ok(Answer::Bound(row.map(|row| self.codec.bound_literals(&row)).transpose()?))
+        let bound = row.map(|row| self.codec.bound_literals(&row)).transpose()?;
+        let table_rows = if estimates && bound.is_some() { Some(self.estimate_rows().await?) } else { None };
+        Ok(Answer::Bound { bound, table_rows })
     }
 
     /// Also returns a position after which nothing that the chunk shows was logged.
@@ -116,6 +131,7 @@ impl Reader {
     /// Reads a table without a key, in one transaction and in pieces of at most `rows`.
     /// Returns how long it waited for the stream and the sinks, which is not the source's time.
     pub async fn scan(&self, job: u64, rows: usize, steps: &ScanSteps) -> Result<Duration> {
+        let table_rows = self.estimate_rows().await?;
         let link = &mut self.server.reader().await?;
         link.holds_table = true;
         let mut waited = Duration::ZERO;
@@ -131,7 +147,7 @@ impl Reader {
                 let visible = self.server.catch_up(link, self.seen.as_ref()).await?;
                 link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
                 let end = binlog_end(link).await?;
-                if tell(ScanStep::Opened { visible, end }).await.is_ok() {
+                if tell(ScanStep::Opened { visible, end, table_rows }).await.is_ok() {
                     break;
                 }
                 link.run("COMMIT").await?;

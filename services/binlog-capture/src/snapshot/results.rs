@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use lockstep_rows::RowError;
 use lockstep_table::TableName;
-use lockstep_wire::{Action, TableId};
+use lockstep_telemetry::Note;
+use lockstep_wire::{Action, Remark, TableId};
 
 use super::read::{Answer, ScanStep};
 use super::rows::BadRow;
@@ -85,7 +86,10 @@ impl Capture<'_> {
         let open = self.snapshots.opened(table);
         match answer {
             _ if !streams => open.interrupt(),
-            Ok(Some(Answer::Bound(bound))) => open.split(job, bound),
+            Ok(Some(Answer::Bound { bound, table_rows })) => {
+                open.size = table_rows.map(|rows| Note::new(&name, Remark::Reading(rows))).or(open.size.take());
+                open.split(job, bound);
+            }
             Ok(Some(Answer::TooHeavy { rows_that_fit })) => open.shrink(job, rows_that_fit),
             Ok(Some(Answer::Chunk { rows, ordering })) => {
                 if open.accepts_ordering(ordering) {
@@ -127,9 +131,10 @@ impl Capture<'_> {
         };
         let Some((step, go_on)) = scan.step.take_if(is_ready) else { return Ok(()) };
         match step {
-            ScanStep::Opened { visible, .. }
+            ScanStep::Opened { visible, table_rows, .. }
                 if scan.last_change.as_ref().is_none_or(|change| visible.includes(change)) =>
             {
+                scan.size = Some(Note::new(name, Remark::Reading(table_rows)));
                 self.begin_snapshots(vec![name.clone()]).await?;
             }
             ScanStep::Opened { .. } => {

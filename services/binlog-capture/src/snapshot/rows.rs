@@ -6,7 +6,7 @@ use lockstep_kafka::Batch;
 use lockstep_rows::{RowCodec, RowError};
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::{CAPTURE_ROWS, DEAD_LETTERS};
-use lockstep_wire::{DeadLetter, Op, RowStamp, fields};
+use lockstep_wire::{DeadLetter, Op, ROW_WITH_KEY, RowStamp, fields};
 
 use crate::NAME;
 use crate::capture::Capture;
@@ -72,7 +72,7 @@ impl BadRow {
         };
         Self(match key {
             [] => fault,
-            _ => format!("the row with key {:.200}: {fault}", String::from_utf8_lossy(key)),
+            _ => format!("{ROW_WITH_KEY} {:.200}: {fault}", String::from_utf8_lossy(key)),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use lockstep_table::TableName;
-use lockstep_wire::TableId;
+use lockstep_wire::{Sequence, TableId};
 
 use crate::checkpoint::{self, Write};
 
@@ -25,6 +25,8 @@ struct Table {
     keys_that_fit: usize,
     bytes: usize,
     due: Instant,
+    /// The commits since which the oldest of the waiting and of the asked keys have been here.
+    since: [Sequence; 2],
 }
 
 pub struct StaleKeys {
@@ -59,6 +61,7 @@ impl StaleKeys {
             keys_that_fit: usize::MAX,
             bytes: 0,
             due: Instant::now(),
+            since: [Sequence::NEVER; 2],
         });
         if table.waiting.insert(key.into()) {
             table.bytes += weight(key);
@@ -102,6 +105,7 @@ impl StaleKeys {
         });
         let keys: Vec<_> = fitting.cloned().collect();
         table.asked = Some((job, keys.iter().filter_map(|key| table.waiting.take(key)).collect()));
+        table.since = [if table.waiting.is_empty() { Sequence::NEVER } else { table.since[0] }, table.since[0]];
         keys
     }
 
@@ -114,7 +118,7 @@ impl StaleKeys {
     /// The running read's rows are published.
     pub fn finish(&mut self, id: TableId) {
         let Some(table) = self.tables.get_mut(&id) else { return };
-        (table.asked, table.due) = (None, Instant::now());
+        (table.asked, table.due, table.since[1]) = (None, Instant::now(), Sequence::NEVER);
         table.keys_that_fit = table.keys_that_fit.saturating_add(table.keys_that_fit.div_ceil(8));
         let bytes = table.waiting.iter().map(|key| weight(key)).sum();
         self.bytes = self.bytes + bytes - std::mem::replace(&mut table.bytes, bytes);
@@ -128,6 +132,7 @@ impl StaleKeys {
     pub fn interrupt(&mut self, id: TableId, name: &TableName, rest: Duration) {
         if let Some(table) = self.tables.get_mut(&id) {
             table.waiting.extend(table.asked.take().into_iter().flat_map(|(_, keys)| keys));
+            table.since = [table.since[0].min(table.since[1]), Sequence::NEVER];
             (table.name, table.due) = (name.clone(), Instant::now() + rest);
         }
     }
@@ -145,13 +150,22 @@ impl StaleKeys {
         !self.unsaved.is_empty()
     }
 
-    pub fn checkpoint_changes(&mut self) -> Vec<Write> {
-        let keys = |table: &Table| {
+    /// After a restart.
+    pub fn backdate(&mut self, id: TableId, since: Sequence) {
+        self.tables.entry(id).and_modify(|table| table.since[0] = since);
+    }
+
+    pub fn checkpoint_changes(&mut self, now: Sequence) -> Vec<Write> {
+        let keys = |table: &mut Table| {
+            let has_keys = [!table.waiting.is_empty(), table.asked.is_some()];
+            for (since, _) in table.since.iter_mut().zip(has_keys).filter(|(_, has_keys)| *has_keys) {
+                *since = now.min(*since);
+            }
             let all = table.waiting.iter().chain(table.asked.iter().flat_map(|(_, keys)| keys));
-            all.map(|key| String::from_utf8_lossy(key).into()).collect()
+            (table.since[0].min(table.since[1]), all.map(|key| String::from_utf8_lossy(key).into()).collect())
         };
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
-        unsaved.map(|id| checkpoint::stale_keys(id, self.tables.get(&id).map(keys))).collect()
+        unsaved.map(|id| checkpoint::stale_keys(id, self.tables.get_mut(&id).map(keys))).collect()
     }
 }
 

@@ -138,6 +138,8 @@ impl Session {
             ("enable_unicode_name_support", _) => self.unicode_names = switch()?,
             // It matters only to partitioned tables, which cannot be created here.
             ("delete_without_partition", _) => drop(switch()?),
+            // No query here takes long enough to be ended.
+            ("query_timeout", seconds) if seconds.parse::<i32>().is_ok_and(|seconds| seconds > 0) => {}
             ("names", "utf8" | "utf8mb4") => {}
             _ => bail!(not_modelled(format_args!("setting '{name}' to '{value}'"))),
         }

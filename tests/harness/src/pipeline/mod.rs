@@ -1,6 +1,7 @@
 //! A running pipeline, and what a test can wait for.
 
 mod builder;
+mod command;
 mod metrics;
 mod service;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use builder::PipelineBuilder;
+pub use command::{Answer, Invocation};
 pub use metrics::Metrics;
 pub use service::{Role, Service};
 
@@ -70,15 +72,6 @@ impl Pipeline {
     /// The first process that has this role. Panics if there is none.
     pub fn service(&mut self, role: Role) -> &mut Service {
         self.services.iter_mut().find(|service| service.acts_as(role)).expect("no process has this role")
-    }
-
-    /// Runs a command of `lockstep` on this pipeline. Gives what it printed, or fails with its message.
-    pub async fn command(&self, arguments: &[&str]) -> Result<String> {
-        let mut command = tokio::process::Command::new(crate::paths::product()?);
-        command.arg("--config").arg(&self.config_file).args(arguments).envs(self.env.clone()).kill_on_drop(true);
-        let output = command.output().await?;
-        ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
     }
 
     /// Waits until the tables that show as parked are these.

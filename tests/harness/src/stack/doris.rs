@@ -1,5 +1,6 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use doris_stand_in::{Options, StandIn};
+use mysql_async::Row;
 use reqwest::{Client, Method, Response};
 use serde_json::Value;
 
@@ -39,6 +40,32 @@ impl Doris {
     /// Changes a setting of the stand-in or arms a fault, such as `faults/lost_reply?times=2`.
     pub async fn control(&self, request: &str) -> Result<()> {
         self.call(Method::POST, request).await.map(drop)
+    }
+
+    /// Writes a row by Stream Load, as a person might. `table` is `database/table`.
+    pub async fn load(&self, table: &str, row: &Value) -> Result<()> {
+        let backend = self.stand_in.as_ref().context("not the stand-in")?.be_http_addr();
+        let request = Client::builder()
+            .no_proxy()
+            .build()?
+            .put(format!("http://{backend}/api/{table}/_stream_load"))
+            .basic_auth("root", Some(""))
+            .header("format", "json")
+            .header("read_json_by_line", "true")
+            .header("strict_mode", "true");
+        let reply: Value = request.body(row.to_string()).send().await?.json().await?;
+        ensure!(reply["Status"] == "Success", "{reply}");
+        Ok(())
+    }
+
+    /// Changes some of a row's values, and keeps its sequence unless that is among them.
+    pub async fn damage(&self, table: &str, condition: &str, changes: Value) -> Result<()> {
+        let found: Row = self.sql.one(&format!("SELECT * FROM {table} WHERE {condition}")).await?;
+        let value = |index| Value::from(found.get::<Option<String>, usize>(index).flatten());
+        let names = found.columns_ref().iter().map(|column| column.name_str().into_owned());
+        let mut row: serde_json::Map<_, _> = names.zip((0..).map(value)).collect();
+        row.extend(changes.as_object().cloned().unwrap_or_default());
+        self.load(&table.replace('.', "/"), &row.into()).await
     }
 
     /// Whether the stand-in has faults that have yet to fire.

@@ -1,9 +1,10 @@
 //! What time and operators do to a pipeline's topics and groups.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaErrorCode;
@@ -50,6 +51,23 @@ impl Kafka {
             ensure!(all.all(|partition| partition.isr().len() == partition.replicas().len()), "a replica is behind");
             let topic = metadata.topics().iter().find(|topic| topic.name() == name).context("no such topic")?;
             Ok(topic.partitions().first().context("no partition")?.leader().try_into()?)
+        })
+        .await
+    }
+
+    /// The pipeline's topics, in order and without its name.
+    pub async fn topics_of(&self, pipeline: &str) -> Result<Vec<String>> {
+        let metadata = self.insist(async |admin| metadata(admin)).await?;
+        let topics =
+            metadata.topics().iter().filter_map(|topic| topic.name().strip_prefix(pipeline)?.strip_prefix('.'));
+        Ok(topics.map(String::from).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    pub async fn raise_partitions(&self, topic: &str, count: usize) -> Result<()> {
+        self.insist(async |admin| {
+            let answers = admin.create_partitions([&NewPartitions::new(topic, count)], &options()).await?;
+            ensure!(answers.iter().all(Result::is_ok), "{answers:?}");
+            Ok(())
         })
         .await
     }

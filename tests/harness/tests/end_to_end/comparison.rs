@@ -1,7 +1,7 @@
 //! The comparison accepts a replica written out from docs/types.md, and notices each kind of damage to it.
 //! No pipeline runs here.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use lockstep_harness::{Comparison, Databases, Doris, MySql, RunDir};
 use serde_json::{Value, json};
 
@@ -99,18 +99,9 @@ async fn compare(mysql: &MySql, replica: [String; 3], time_zone: &str) -> Result
 }
 
 async fn load(doris: &Doris, table: &str, rows: Vec<Value>) -> Result<()> {
-    let backend = doris.stand_in.as_ref().context("not the stand-in")?.be_http_addr();
-    let client = reqwest::Client::builder().no_proxy().build()?;
     for (mut row, sequence) in rows.into_iter().zip(1..) {
         row["_lockstep_seq"] = json!(sequence);
-        let request = client
-            .put(format!("http://{backend}/api/shop/{table}/_stream_load"))
-            .basic_auth("root", Some(""))
-            .header("format", "json")
-            .header("read_json_by_line", "true")
-            .header("strict_mode", "true");
-        let reply: Value = request.body(row.to_string()).send().await?.json().await?;
-        ensure!(reply["Status"] == "Success", "{reply}");
+        doris.load(&format!("shop/{table}"), &row).await?;
     }
     Ok(())
 }

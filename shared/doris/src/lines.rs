@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use lockstep_config::Zone;
-use lockstep_doris::{Load, utc_to_zone};
-use lockstep_wire::{Row, SEQUENCE_COLUMN, Target, fields};
+use lockstep_wire::{ROW_WITH_KEY, Row, SEQUENCE_COLUMN, Target, fields};
+
+use crate::{Load, utc_to_zone};
 
 const DELETE_SIGN: &str = "__DORIS_DELETE_SIGN__";
 /// Doris's default for `string_type_length_soft_limit_bytes`.
@@ -56,7 +57,7 @@ impl Lines {
     pub fn describe(&self, line: &[u8]) -> String {
         let key = fields(line).zip(&self.target.columns).filter(|(_, column)| column.key);
         let key: Vec<_> = key.map(|((_, value), _)| String::from_utf8_lossy(value)).collect();
-        let row = if key.is_empty() { "a row".into() } else { format!("the row with key ({:.200})", key.join(", ")) };
+        let row = if key.is_empty() { "a row".into() } else { format!("{ROW_WITH_KEY} ({:.200})", key.join(", ")) };
         match fields(line).max_by_key(|(_, value)| value.len()) {
             Some((column, value)) if value.len() > DEFAULT_STRING_LIMIT => format!(
                 "column {} of {row} has about {} bytes, and Doris's backends limit that by \

@@ -1,0 +1,182 @@
+//! MySQL, as the operator's commands see it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_config::{Config, TableFilter};
+use lockstep_table::{TableDef, TableName};
+use lockstep_telemetry::{Finding, Grade};
+use lockstep_wire::{Topics, short_hash};
+
+use crate::codecs::Codecs;
+use crate::monitor::Monitor;
+use crate::position::Position;
+use crate::resolver::{self, Found};
+use crate::retention::{ON_RDS, Retention, Span};
+use crate::row_topics::{Namer, partitions_for};
+use crate::server::Server;
+use crate::snapshot::Reader;
+
+/// A weekend.
+const LEAST_RETENTION: Duration = Duration::from_secs(72 * 3600);
+
+pub struct Source {
+    server: Server,
+    pub filter: TableFilter,
+    codecs: Codecs,
+}
+
+/// A table's definition and size in bytes, or why they cannot be read.
+pub type Definition = Result<(TableDef, u64), String>;
+
+impl Source {
+    pub async fn connect(config: &Config) -> Result<Self> {
+        Self::of(Server::connect(config).await?, config)
+    }
+
+    fn of(server: Server, config: &Config) -> Result<Self> {
+        let filter = TableFilter::new(&config.mysql.include, &config.mysql.exclude, server.facts.lower_case_names)?;
+        Ok(Self { codecs: Codecs::new(server.clone()), server, filter })
+    }
+
+    /// The end of the binlog.
+    pub async fn present(&self) -> Result<Position> {
+        self.server.present().await
+    }
+
+    /// Those that the filter captures, in order.
+    pub async fn tables(&self) -> Result<Vec<TableName>> {
+        let mut names: Vec<_> = self.server.tables(false).await?.into_iter().map(|(name, _)| name).collect();
+        names.retain(|name| self.filter.captures(name));
+        names.sort();
+        Ok(names)
+    }
+
+    /// A table that is gone is left out.
+    pub async fn definitions(&self, names: Vec<TableName>) -> Result<Vec<(TableName, Definition)>> {
+        let definition = |found| match found {
+            Found::Table { definition, source_bytes, .. } => Some(Ok((definition, source_bytes))),
+            Found::Nothing | Found::Sequence => None,
+            Found::Busy => Some(Err("it is locked; try again".into())),
+            Found::Unreadable(reason) => Some(Err(reason)),
+        };
+        let tables = resolver::read(self.server.clone(), names).await?.tables.into_iter();
+        Ok(tables.filter_map(|(name, found)| Some((name, definition(found)?))).collect())
+    }
+
+    pub async fn reader(&mut self, name: &TableName, definition: &Arc<TableDef>) -> Result<Reader> {
+        let codec = self.codecs.get(name, definition).await??;
+        Ok(Reader {
+            server: self.server.clone(),
+            name: name.clone(),
+            definition: definition.clone(),
+            codec,
+            seen: None,
+        })
+    }
+
+    /// The topic and the number of partitions that each of these tables would get beside the `existing` topics.
+    pub fn topics<'a>(
+        config: &Config,
+        existing: impl IntoIterator<Item = String>,
+        tables: impl Iterator<Item = (&'a TableName, u64)>,
+    ) -> Vec<(String, usize)> {
+        let mut namer = Namer::new(Topics::new(&config.name), existing);
+        tables.map(|(name, bytes)| (namer.choose(name, |_| false), partitions_for(&config.kafka, bytes))).collect()
+    }
+
+    /// Also gives the tables that are captured.
+    pub async fn findings(config: &Config) -> Result<(Vec<Finding>, Vec<(TableName, Definition)>)> {
+        let reached = Server::reach(config).await;
+        let mut findings = vec![Finding::of_attempt("mysql.address", "a login", &reached)];
+        let Ok((server, settings)) = reached else { return Ok((findings, Vec::new())) };
+        findings.extend(settings);
+        findings.push(retention_finding(server.retention().await?));
+        let present = server.present().await;
+        findings.push(Finding::of_attempt("REPLICATION CLIENT", "granted", &present));
+        let Ok(present) = present else { return Ok((findings, Vec::new())) };
+        findings.push(Finding::of_attempt(
+            "REPLICATION SLAVE",
+            "granted",
+            &server.stream(&present, passing_id()).await,
+        ));
+        if !server.facts.uses_gtids {
+            findings.push(Finding::of_attempt("PROCESS", "granted", &server.check_process_grant().await));
+        }
+        findings.push(Finding::of_attempt(
+            "changes from another server",
+            "logged, or none",
+            &Monitor::start(server.clone()).await,
+        ));
+        let source = Self::of(server, config)?;
+        let tables = source.definitions(source.tables().await?).await?;
+        let fix = "check mysql.include, and that mysql.user may SELECT from the tables";
+        findings.push(Finding::new("matching tables", tables.len(), "some").unless(
+            !tables.is_empty(),
+            Grade::Warning,
+            fix,
+        ));
+        findings.extend(source.table_findings(&tables).await?);
+        Ok((findings, tables))
+    }
+
+    async fn table_findings(&self, tables: &[(TableName, Definition)]) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (name, definition) in tables {
+            let tried = self.server.control().await?.run(&format!("SELECT * FROM {} LIMIT 0", name.quoted())).await;
+            let unreadable =
+                |fix: &str| Finding::new(name, "unreadable", "readable").unless(false, Grade::Failure, fix);
+            match (definition, tried) {
+                (Err(reason), _) => findings.push(unreadable(reason)),
+                (_, Err(error)) => findings.push(unreadable(&format!("{error}; grant SELECT on it, or exclude it"))),
+                (Ok((definition, _)), _) => findings.extend(costs(name, definition)),
+            }
+        }
+        Ok(findings)
+    }
+}
+
+/// MySQL hangs up on a replica when another comes with its id, so this one is not capture's.
+pub fn passing_id() -> u32 {
+    short_hash(&lockstep_kafka::PROCESS) as u32 | 1 << 30
+}
+
+fn costs(name: &TableName, definition: &TableDef) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if definition.key().is_empty() {
+        let fix = "each update or delete costs a snapshot of the table; add a primary key";
+        findings.push(Finding::new(name, "no key", "a key").unless(false, Grade::Warning, fix));
+    }
+    for key in definition.foreign_keys.iter().filter(|key| key.acts_on_delete || key.acts_on_update) {
+        let fix = "MySQL does not log a cascade, so each costs a snapshot of the table; use RESTRICT, or accept that";
+        findings.push(Finding::new(name, format!("cascades from {}", key.parent), "no cascade").unless(
+            false,
+            Grade::Warning,
+            fix,
+        ));
+    }
+    findings
+}
+
+fn retention_finding(Retention { setting, span }: Retention) -> Finding {
+    let longer = match setting {
+        ON_RDS => format!("run CALL mysql.rds_set_configuration('{ON_RDS}', 168)"),
+        _ => format!("raise {setting}"),
+    };
+    let fix = format!("a longer stop of capture costs a snapshot of every table; {longer}");
+    let finding = |found: &str| Finding::new(setting, found, "72 hours or more");
+    match span {
+        Span::ForEver => finding("for ever"),
+        Span::Unknown => finding("unknown").unless(
+            false,
+            Grade::Warning,
+            format!("grant EXECUTE on mysql.rds_show_configuration, or just {longer}"),
+        ),
+        Span::Limited(limit) => finding(&format!("{} hours", limit.as_secs() / 3600)).unless(
+            limit >= LEAST_RETENTION,
+            if limit.is_zero() { Grade::Failure } else { Grade::Warning },
+            fix,
+        ),
+    }
+}

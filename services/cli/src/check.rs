@@ -1,0 +1,80 @@
+//! `lockstep check`. One server's failure does not keep the others from being tested.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use lockstep_binlog_capture::Source;
+use lockstep_config::Config;
+use lockstep_doris::names;
+use lockstep_kafka::{Cluster, TopicKind};
+use lockstep_telemetry::{Finding, Grade};
+use serde::Serialize;
+
+use crate::output::{Outcome, columns, counted};
+
+#[derive(Serialize)]
+pub struct Checked {
+    mysql: Vec<Finding>,
+    kafka: Vec<Finding>,
+    doris: Vec<Finding>,
+}
+
+pub async fn run(config: &Config) -> Result<Checked> {
+    let found = Source::findings(config).await;
+    let failure = Finding::of_attempt("queries", "answered", &found);
+    let (mysql, tables) = found.unwrap_or_else(|_| (vec![failure], Vec::new()));
+    let databases: BTreeSet<_> = tables.iter().map(|(name, _)| names::table_in(&config.doris, name).database).collect();
+    let doris = lockstep_doris::findings(&config.doris, &Vec::from_iter(databases)).await;
+    let found = kafka(config).await;
+    let mut kafka = vec![Finding::of_attempt("kafka.brokers", "reachable", &found)];
+    kafka.extend(found.unwrap_or_default());
+    Ok(Checked { mysql, kafka, doris })
+}
+
+async fn kafka(config: &Config) -> Result<Vec<Finding>> {
+    let cluster = Cluster::reach(config, "operator").await?;
+    let mut findings = cluster.findings().await?;
+    let topics = TopicKind::control_topics(config);
+    let asked: Vec<_> = topics.iter().map(|(name, kind)| (name.as_str(), 1, *kind)).collect();
+    for ((name, _), review) in topics.iter().zip(cluster.review(&asked).await?) {
+        let found = match (&review.fault, review.exists) {
+            (Some(_), _) => "unusable",
+            (None, true) => "usable",
+            (None, false) => "can be created",
+        };
+        let finding = Finding::new(format!("topic {name}"), found, "usable");
+        findings.push(finding.unless(review.fault.is_none(), Grade::Failure, review.fault.unwrap_or_default()));
+    }
+    Ok(findings)
+}
+
+impl Checked {
+    fn all(&self) -> impl Iterator<Item = (&str, &Finding)> {
+        let servers = [("MySQL", &self.mysql), ("Kafka", &self.kafka), ("Doris", &self.doris)];
+        servers.into_iter().flat_map(|(server, findings)| findings.iter().map(move |finding| (server, finding)))
+    }
+
+    fn count(&self, grade: Grade) -> u64 {
+        self.all().filter(|(_, finding)| finding.grade == grade).count() as u64
+    }
+}
+
+impl Outcome for Checked {
+    fn text(&self) -> String {
+        let shown = |text: &str| if text.is_empty() { "(empty)".into() } else { text.to_owned() };
+        let rows = self.all().map(|(server, Finding { grade, setting, found, wanted, fix })| {
+            let grade = ["ok", "WARN", "FAIL"][*grade as usize];
+            [grade.into(), server.into(), setting.clone(), shown(found), shown(wanted), fix.clone().unwrap_or_default()]
+        });
+        let table = columns(["", "SERVER", "SETTING", "FOUND", "WANTED", "FIX"], rows);
+        format!(
+            "{table}\n{}, {}\n",
+            counted(self.count(Grade::Failure), "failure"),
+            counted(self.count(Grade::Warning), "warning")
+        )
+    }
+
+    fn needs_operator(&self) -> bool {
+        self.count(Grade::Failure) > 0
+    }
+}

@@ -1,0 +1,150 @@
+//! `lockstep plan`: what a start would do to Doris and Kafka.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use lockstep_binlog_capture::{Definition, Source};
+use lockstep_config::{Config, Start};
+use lockstep_ddl_applier::{Preview, preview};
+use lockstep_doris::{Frontend, Sql, names};
+use lockstep_kafka::TopicKind;
+use lockstep_table::TableName;
+use serde::Serialize;
+
+use crate::output::{Outcome, columns, counted, lines};
+use crate::topics::{Acl, acls};
+use crate::view::View;
+
+#[derive(Serialize)]
+pub struct Planned {
+    tables: Vec<Item>,
+    statements: Vec<String>,
+    topics: Vec<Item>,
+    acls: Vec<Acl>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    name: String,
+    action: Action,
+    detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Create,
+    Keep,
+    Change,
+    Refresh,
+    Rebuild,
+    Leave,
+    Stop,
+}
+
+pub async fn run(config: &Config) -> Result<Planned> {
+    let source = Source::connect(config).await?;
+    let tables = source.definitions(source.tables().await?).await?;
+    let view = View::open_any(config).await?;
+    let mut planned = Planned { tables: Vec::new(), statements: Vec::new(), topics: Vec::new(), acls: acls(config) };
+    planned.add_tables(config, &view, &tables).await?;
+    for (name, _) in view.checkpoint.captured().filter(|(name, _)| !source.filter.captures(name)) {
+        let detail = "it is no longer updated; Doris keeps it as it is".into();
+        planned.tables.push(Item { name: name.to_string(), action: Action::Leave, detail });
+    }
+    planned.add_topics(config, &view, &tables).await?;
+    Ok(planned)
+}
+
+impl Planned {
+    async fn add_tables(&mut self, config: &Config, view: &View, tables: &[(TableName, Definition)]) -> Result<()> {
+        let (sql, backends) =
+            (Sql::connect(&config.doris).await?, Frontend::connect(&config.doris).await?.cluster_size().await?);
+        let placed = view.tables.values().filter(|stored| stored.writers.topic.is_some());
+        let placed: HashMap<_, _> = placed.map(|stored| (&stored.writers.name, stored)).collect();
+        let is_backdated =
+            view.checkpoint.head.is_none() && !matches!(config.mysql.start, Start::Snapshot | Start::SnapshotOnly);
+        let (mut in_doris, mut seen) = (HashMap::new(), HashSet::new());
+        for (name, definition) in tables {
+            let TableName { database, table } = names::table_in(&config.doris, name);
+            if !in_doris.contains_key(&database) {
+                in_doris.insert(database.clone(), HashSet::<_>::from_iter(sql.tables(&database).await?));
+            }
+            let is_occupied = in_doris[&database].contains(&table);
+            let is_captured = view.checkpoint.table(name).is_some_and(|entry| entry.published.is_some());
+            let previewed = definition.as_ref().map_or_else(
+                |reason| Preview::Stop(reason.clone()),
+                |(definition, bytes)| {
+                    preview(config, (name, definition, *bytes), placed.get(name).copied(), is_occupied, backends)
+                },
+            );
+            let (action, detail) = match previewed {
+                Preview::Create(statements) => {
+                    self.statements.extend(statements.into_iter().filter(|statement| seen.insert(statement.clone())));
+                    let rows = match (is_captured, is_backdated) {
+                        (true, _) => "it is filled from Kafka",
+                        (_, true) => "it gets the changes from mysql.start on",
+                        _ => "it is filled by a snapshot",
+                    };
+                    (Action::Create, rows.into())
+                }
+                Preview::Stay if !is_occupied => (Action::Rebuild, "Doris no longer has it".into()),
+                Preview::Stay if !is_captured => (Action::Refresh, "it joins the filter again".into()),
+                Preview::Stay => (Action::Keep, String::new()),
+                Preview::Rebuild(reason) => (Action::Rebuild, reason.into()),
+                Preview::Stop(reason) => (Action::Stop, reason),
+            };
+            self.tables.push(Item { name: name.to_string(), action, detail });
+        }
+        Ok(())
+    }
+
+    async fn add_topics(&mut self, config: &Config, view: &View, tables: &[(TableName, Definition)]) -> Result<()> {
+        let sizes = tables.iter().map(|(name, definition)| (name, definition.as_ref().map_or(0, |(_, bytes)| *bytes)));
+        let new = Source::topics(config, view.cluster.list_topics()?.into_keys(), sizes);
+        let rows = tables.iter().zip(&new).map(|((name, _), (topic, partitions))| {
+            let published = view.checkpoint.table(name).and_then(|entry| entry.published.as_ref());
+            (published.map_or(topic, |published| &published.topic).as_str(), *partitions, TopicKind::Rows)
+        });
+        let control = TopicKind::control_topics(config);
+        let topics: Vec<_> = control.iter().map(|(name, kind)| (name.as_str(), 1, *kind)).chain(rows).collect();
+        for (&(name, partitions, _), review) in topics.iter().zip(view.cluster.review(&topics).await?) {
+            let changes = review.changes.iter().map(|(key, from, to)| format!("{key} from {from} to {to}"));
+            let (action, detail) = match review.fault {
+                Some(fault) => (Action::Stop, fault),
+                None if !review.exists => {
+                    let replicas = counted(view.cluster.replication as u64, "replica");
+                    (Action::Create, format!("{}, {replicas}", counted(partitions as u64, "partition")))
+                }
+                None if review.changes.is_empty() => (Action::Keep, String::new()),
+                None => (Action::Change, changes.collect::<Vec<_>>().join(", ")),
+            };
+            self.topics.push(Item { name: name.into(), action, detail });
+        }
+        Ok(())
+    }
+}
+
+impl Outcome for Planned {
+    fn text(&self) -> String {
+        let table = |heading, items: &[Item]| {
+            let row =
+                |item: &Item| [item.name.clone(), format!("{:?}", item.action).to_lowercase(), item.detail.clone()];
+            columns([heading, "ACTION", "DETAIL"], items.iter().map(row))
+        };
+        let acls = self.acls.iter().map(|acl| [acl.resource.into(), acl.prefix.clone(), acl.operations.join(", ")]);
+        let statements: Vec<_> = self.statements.iter().map(|statement| format!("{statement};")).collect();
+        let parts = [
+            table("TABLE", &self.tables),
+            lines(&statements),
+            table("TOPIC", &self.topics),
+            columns(["ACL", "PREFIX", "OPERATIONS"], acls),
+            "Nothing was changed. `lockstep topics` prints the topics and ACLs as a script.\n".into(),
+        ];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    fn needs_operator(&self) -> bool {
+        self.tables.iter().chain(&self.topics).any(|item| item.action == Action::Stop)
+    }
+}

@@ -1,0 +1,259 @@
+//! `lockstep status`: what each table is doing, and how far behind it is.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use lockstep_binlog_capture::Entry;
+use lockstep_config::Config;
+use lockstep_ddl_applier::Stored;
+use lockstep_table::TableName;
+use lockstep_wire::{Remark, Report, SchemaVersion, Sequence, unix_millis};
+use serde::Serialize;
+
+use crate::host::Service;
+use crate::output::{Outcome, columns, duration, grouped, time};
+use crate::tables::Tables;
+use crate::view::{Lag, TableHistory, View};
+
+/// Show each table's state, lag and latest DDL.
+///
+/// Needs only Kafka. Exits with 3 if a table is parked or a service is not running.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    tables: Tables,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    pub sink: String,
+    /// How many of each are running.
+    pub services: BTreeMap<&'static str, usize>,
+    pub capture_lag_seconds: Option<u64>,
+    pub rows_published_per_second: u64,
+    pub rows_loaded_per_second: u64,
+    pub tables: Vec<TableStatus>,
+}
+
+#[derive(Serialize)]
+pub struct TableStatus {
+    pub table: String,
+    pub state: State,
+    /// What it waits for, or why it is stale or parked.
+    pub detail: Option<String>,
+    /// Of a snapshot, by the rows that are in Doris.
+    pub percent: Option<u64>,
+    /// Unknown while capture is not running and nothing waits in Kafka.
+    pub lag_seconds: Option<u64>,
+    pub lag_rows: u64,
+    pub latest_ddl: Option<Ddl>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Streaming,
+    Snapshotting,
+    Replaying,
+    Waiting,
+    Stale,
+    Paused,
+    Parked,
+}
+
+#[derive(Serialize)]
+pub struct Ddl {
+    at: String,
+    statement: String,
+    /// Absent until it is applied.
+    outcome: Option<String>,
+}
+
+pub async fn run(arguments: &Arguments, config: &Config) -> Result<Status> {
+    let view = View::open(config).await?;
+    Status::of(&view, &arguments.tables.among(view.captured(), "captured")?)
+}
+
+impl Status {
+    pub fn of(view: &View, names: &[TableName]) -> Result<Self> {
+        let [capture, _, writers] = Service::NAMES.map(|service| view.reports_of(service));
+        let rate = |reports: &[&Report], of: fn(&Report) -> f64| {
+            reports.iter().map(|report| of(report)).sum::<f64>().ceil() as u64
+        };
+        let mut status = Self {
+            sink: view.sink.clone(),
+            services: Service::NAMES.map(|service| (service, view.reports_of(service).len())).into(),
+            capture_lag_seconds: capture.first().and_then(|report| report.capture_lag_seconds),
+            rows_published_per_second: rate(&capture, |report| report.rows_published_per_second),
+            rows_loaded_per_second: rate(&writers, |report| report.rows_loaded_per_second),
+            tables: Vec::new(),
+        };
+        let entries = names.iter().filter_map(|name| Some((name, view.checkpoint.table(name)?)));
+        let tables: Vec<_> = entries.map(|(name, entry)| Table::of(view, name, entry)).collect();
+        let (lags, remarks) = (view.lags(tables.iter().flat_map(Table::topics))?, view.remarks());
+        status.tables = tables.iter().map(|table| table.status(&status, &lags, &remarks)).collect();
+        Ok(status)
+    }
+
+    fn absent(&self, service: &'static str) -> Option<String> {
+        (self.services[service] == 0).then(|| format!("for {service}, which is not running"))
+    }
+}
+
+/// All that is known of one table.
+struct Table<'a> {
+    view: &'a View,
+    name: &'a TableName,
+    entry: &'a Entry,
+    history: Option<&'a TableHistory>,
+    stored: Option<&'a Stored>,
+}
+
+impl<'a> Table<'a> {
+    fn of(view: &'a View, name: &'a TableName, entry: &'a Entry) -> Self {
+        let id = entry.published.as_ref().map(|published| published.id);
+        let (history, stored) =
+            (id.and_then(|id| view.history.tables.get(&id)), id.and_then(|id| view.tables.get(&id)));
+        Self { view, name, entry, history, stored }
+    }
+
+    /// Rows can still wait in the topic of its former name.
+    fn topics(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        let latest = self.entry.published.as_ref().map(|published| &published.topic);
+        let former =
+            self.stored.and_then(|stored| stored.writers.topic.as_ref()).filter(|&topic| Some(topic) != latest);
+        latest.into_iter().chain(former)
+    }
+
+    /// When the oldest change that is not applied was published.
+    fn unapplied(&self) -> Option<Sequence> {
+        self.history?.sequence_of(self.stored.map_or(SchemaVersion(0), |stored| stored.writers.version).next())
+    }
+
+    fn status(&self, all: &Status, lags: &HashMap<String, Lag>, remarks: &HashMap<&str, Vec<&Remark>>) -> TableStatus {
+        let lags: Vec<_> = self.topics().filter_map(|topic| lags.get(topic).copied()).collect();
+        let former_name = self.stored.map(|stored| &stored.writers.name);
+        let remarks =
+            former_name.into_iter().chain([self.name]).filter_map(|name| remarks.get(name.to_string().as_str()));
+        let remarks: Vec<_> = remarks.flatten().copied().collect();
+        let lag_rows = lags.iter().map(|lag| lag.rows).sum();
+        let percent = self.percent(lags.first().copied().unwrap_or_default(), &remarks);
+        let (state, detail) = self.state(all, lag_rows, percent.is_some(), &remarks);
+
+        let lacking = [self.unapplied(), self.entry.lacks_since(), self.view.checkpoint.stale_since(self.entry)];
+        let oldest = lacking
+            .into_iter()
+            .flatten()
+            .map(Sequence::unix_millis)
+            .chain(lags.iter().filter_map(|lag| lag.oldest_millis));
+        let waited = oldest.min().map(|millis| unix_millis().saturating_sub(millis) / 1000);
+        let lag_seconds = waited.max(all.capture_lag_seconds);
+        TableStatus {
+            table: self.name.to_string(),
+            state,
+            detail,
+            percent,
+            lag_seconds,
+            lag_rows,
+            latest_ddl: self.latest_ddl(),
+        }
+    }
+
+    fn state(&self, all: &Status, lag_rows: u64, is_in_snapshot: bool, remarks: &[&Remark]) -> (State, Option<String>) {
+        let parked =
+            remarks.iter().find_map(|remark| if let Remark::Parked(reason) = remark { Some(reason) } else { None });
+        let retrying =
+            remarks.iter().find_map(|remark| if let Remark::Retrying(cause) = remark { Some(cause) } else { None });
+        let is_replaying = self.stored.is_some_and(Stored::is_replaying);
+        let [capture, applier, writer] = Service::NAMES.map(|service| all.absent(service));
+        let absent = applier
+            .filter(|_| self.unapplied().is_some() || is_replaying)
+            .or(writer.filter(|_| lag_rows > 0))
+            .or(capture);
+        let statement = self.stored.and_then(Stored::next_statement);
+        match () {
+            () if self.view.pauses.tables.contains(self.name) => {
+                (State::Paused, Some("until `lockstep resume`".into()))
+            }
+            () if parked.is_some() => (State::Parked, parked.cloned()),
+            () if let Some(cause) = retrying => (State::Waiting, Some(format!("for Doris: {cause}"))),
+            () if absent.is_some() => (State::Waiting, absent),
+            () if let Some(statement) = statement => {
+                (State::Waiting, Some(format!("for Doris to finish {statement:.200}")))
+            }
+            () if is_in_snapshot => (State::Snapshotting, None),
+            () if self.entry.published.is_none() => (State::Waiting, Some("for its first snapshot to begin".into())),
+            () if let Some(need) = &self.entry.need => {
+                (State::Stale, Some(format!("until its next snapshot: {}", need.reason)))
+            }
+            () if self.unapplied().is_some() => {
+                (State::Waiting, Some("for earlier rows and DDL, before its next change".into()))
+            }
+            () if is_replaying => (State::Replaying, None),
+            () => (State::Streaming, None),
+        }
+    }
+
+    /// `None` unless the sink is in a snapshot.
+    fn percent(&self, lag: Lag, remarks: &[&Remark]) -> Option<u64> {
+        let whole = self.stored.map_or(SchemaVersion(0), |stored| stored.whole_at.0);
+        let snapshot = self.history?.snapshot.as_ref().filter(|snapshot| snapshot.version > whole)?;
+        let estimate = remarks
+            .iter()
+            .find_map(|remark| if let Remark::Reading(rows) = remark { Some(*rows as i64) } else { None });
+        let total = snapshot
+            .end
+            .map_or_else(|| (lag.end - snapshot.begin).max(estimate.unwrap_or(0)), |end| end - snapshot.begin);
+        Some(((lag.committed - snapshot.begin) * 100 / total.max(1)).clamp(0, 99) as u64)
+    }
+
+    fn latest_ddl(&self) -> Option<Ddl> {
+        let (history, id) = (self.history?, self.entry.published.as_ref()?.id);
+        let (version, statement) = history.statement.clone()?;
+        let outcome = self.view.applied(id, version).map(|applied| applied.outcome.clone());
+        Some(Ddl { at: time(history.sequence_of(version)?.unix_millis()), statement, outcome })
+    }
+}
+
+impl TableStatus {
+    /// Such as `snapshotting 40%`.
+    fn label(&self) -> String {
+        let percent = self.percent.filter(|_| self.state == State::Snapshotting).map(|percent| format!(" {percent}%"));
+        format!("{:?}{}", self.state, percent.unwrap_or_default()).to_lowercase()
+    }
+
+    pub fn summary(&self) -> String {
+        match (&self.detail, self.state) {
+            (Some(detail), State::Parked) => format!("parked: {detail}"),
+            (Some(detail), _) => format!("{} {detail}", self.label()),
+            (None, _) => self.label(),
+        }
+    }
+}
+
+impl Outcome for Status {
+    fn text(&self) -> String {
+        let services: Vec<_> = self.services.iter().map(|(service, count)| format!("{count} {service}")).collect();
+        let rows = self.tables.iter().map(|table| {
+            let one_line = |ddl: &Ddl| ddl.statement.split_whitespace().collect::<Vec<_>>().join(" ");
+            let ddl = table.latest_ddl.as_ref().map(|ddl| format!("{} {:.70}", ddl.at, one_line(ddl)));
+            let lag = table.lag_seconds.map_or("?".into(), duration);
+            [table.table.clone(), table.label(), lag, grouped(table.lag_rows), ddl.unwrap_or_default()]
+        });
+        let details = self.tables.iter().filter(|table| table.detail.is_some());
+        let details: Vec<_> = details.map(|table| format!("{} is {}", table.table, table.summary())).collect();
+        format!(
+            "Running: {}. Rows a second: {} published, {} loaded.\n\n{}{}{}",
+            services.join(", "),
+            grouped(self.rows_published_per_second),
+            grouped(self.rows_loaded_per_second),
+            columns(["TABLE", "STATE", "LAG", "ROWS BEHIND", "LATEST DDL"], rows),
+            if details.is_empty() { "" } else { "\n" },
+            crate::output::lines(&details),
+        )
+    }
+
+    fn needs_operator(&self) -> bool {
+        self.services.values().any(|&count| count == 0) || self.tables.iter().any(|table| table.state == State::Parked)
+    }
+}

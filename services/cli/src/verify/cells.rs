@@ -1,0 +1,196 @@
+//! One spelling for each value, whether it comes from MySQL as JSON or from Doris as text. No I/O happens here.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result};
+use lockstep_config::Zone;
+use lockstep_ddl_applier::Placed;
+use lockstep_doris::{DorisType, quote_comment, utc_to_zone};
+use lockstep_table::{TableDef, quote_identifier};
+use lockstep_wire::{SEQUENCE_COLUMN, fields};
+
+const NULL: u32 = u32::MAX;
+
+struct Column {
+    source: String,
+    name: String,
+    kind: DorisType,
+    zone: Option<Zone>,
+}
+
+/// A table's columns, in MySQL's order.
+pub struct Columns {
+    all: Vec<Column>,
+    /// The key's places, in its own order.
+    key: Vec<usize>,
+    table: String,
+}
+
+impl Columns {
+    pub fn of(definition: &TableDef, placed: &Placed) -> Result<Self> {
+        let all = definition.columns.iter().map(|source| {
+            let column = placed.layout.column(source.id)?;
+            Some(Column {
+                source: source.name.clone(),
+                name: column.name.clone(),
+                kind: column.kind,
+                zone: column.zone().cloned(),
+            })
+        });
+        let place = |id| definition.columns.iter().position(|column| column.id == id);
+        let key = definition.key().iter().filter_map(|column| place(column.id)).collect();
+        Ok(Self {
+            all: all.collect::<Option<_>>().context("the sink lacks a column")?,
+            key,
+            table: placed.name.quoted(),
+        })
+    }
+
+    pub fn is_keyless(&self) -> bool {
+        self.key.is_empty()
+    }
+
+    /// The sequence comes last.
+    pub fn select(&self) -> String {
+        let names = self.all.iter().map(|column| column.name.as_str()).chain([SEQUENCE_COLUMN]);
+        format!("SELECT {} FROM {}", names.map(quote_identifier).collect::<Vec<_>>().join(", "), self.table)
+    }
+
+    pub fn select_key(&self, key: &[u8]) -> String {
+        format!("{} WHERE {}", self.select(), self.condition(key))
+    }
+
+    /// It deletes nothing if the pipeline has written the row since.
+    pub fn delete(&self, key: &[u8], sequence: i64) -> String {
+        format!(
+            "DELETE FROM {} WHERE {} AND {} = {sequence}",
+            self.table,
+            self.condition(key),
+            quote_identifier(SEQUENCE_COLUMN)
+        )
+    }
+
+    fn condition(&self, key: &[u8]) -> String {
+        let test = |(&place, cell): (&usize, Option<&[u8]>)| {
+            let (column, text) = (&self.all[place], String::from_utf8_lossy(cell.unwrap_or_default()));
+            // Doris would compare a number with a string as two DOUBLEs.
+            let is_number = matches!(column.kind, DorisType::Integer { .. } | DorisType::Decimal { .. });
+            format!(
+                "{} = {}",
+                quote_identifier(&column.name),
+                if is_number { text.into() } else { quote_comment(&text) }
+            )
+        };
+        self.key.iter().zip(cells(key)).map(test).collect::<Vec<_>>().join(" AND ")
+    }
+
+    pub fn mysql_row(&self, image: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        self.all.iter().zip(fields(image)).for_each(|(column, (_, value))| column.push_json(value, out));
+    }
+
+    /// Also for the key of a record in Kafka.
+    pub fn mysql_key(&self, key: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        self.key.iter().zip(fields(key)).for_each(|(&place, (_, value))| self.all[place].push_json(value, out));
+    }
+
+    /// Gives the row's sequence.
+    pub fn doris_row(&self, values: &[Option<&[u8]>], row: &mut Vec<u8>, key: &mut Vec<u8>) -> Option<i64> {
+        row.clear();
+        key.clear();
+        self.all.iter().zip(values).for_each(|(column, value)| column.push(*value, row));
+        self.key.iter().for_each(|&place| self.all[place].push(values[place], key));
+        str::from_utf8((*values.last()?)?).ok()?.parse().ok()
+    }
+
+    /// Each key column's name and value.
+    pub fn describe_key(&self, key: &[u8]) -> Vec<(String, String)> {
+        let text = |cell: Option<&[u8]>| String::from_utf8_lossy(cell.unwrap_or_default()).into_owned();
+        self.key.iter().zip(cells(key)).map(|(&place, cell)| (self.all[place].source.clone(), text(cell))).collect()
+    }
+
+    pub fn differing(&self, row: &[u8], other: &[u8]) -> Vec<String> {
+        let pairs = self.all.iter().zip(cells(row).zip(cells(other)));
+        pairs.filter(|(_, (cell, other))| cell != other).map(|(column, _)| column.source.clone()).collect()
+    }
+}
+
+impl Column {
+    fn push_json(&self, value: &[u8], out: &mut Vec<u8>) {
+        let text = match value {
+            b"null" => return self.push(None, out),
+            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Cow::Borrowed(text),
+            [b'"', ..] => Cow::Owned(serde_json::from_slice::<String>(value).unwrap_or_default().into()),
+            number => Cow::Borrowed(number),
+        };
+        let moved = self.zone.as_ref().and_then(|zone| utc_to_zone(str::from_utf8(&text).ok()?, zone.rules()));
+        self.push(Some(moved.as_ref().map_or(&text, |moved| moved.as_bytes())), out);
+    }
+
+    fn push(&self, value: Option<&[u8]>, out: &mut Vec<u8>) {
+        let Some(text) = value else { return out.extend(NULL.to_le_bytes()) };
+        let number = match self.kind {
+            DorisType::Float => str::from_utf8(text).ok().and_then(|text| text.parse::<f32>().ok()).map(f64::from),
+            DorisType::Double => str::from_utf8(text).ok().and_then(|text| text.parse().ok()),
+            _ => None,
+        };
+        // Adding zero makes the two zeros one.
+        let bits = number.map(|number| (number + 0.0).to_le_bytes());
+        let text = match (&bits, self.kind) {
+            (Some(bits), _) => bits,
+            (_, DorisType::Decimal { .. } | DorisType::DateTime { .. }) => without_zero_decimals(text),
+            _ => text,
+        };
+        out.extend((text.len() as u32).to_le_bytes());
+        out.extend_from_slice(text);
+    }
+}
+
+fn without_zero_decimals(text: &[u8]) -> &[u8] {
+    let Some(point) = text.iter().rposition(|&byte| byte == b'.') else { return text };
+    &text[..text[point + 1..].iter().rposition(|&byte| byte != b'0').map_or(point, |last| point + last + 2)]
+}
+
+fn cells(mut bytes: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    std::iter::from_fn(move || {
+        let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+        Some(if length == NULL { None } else { bytes.split_off(..length as usize) })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_same(kind: DorisType, json: &str, text: Option<&str>) -> bool {
+        let column = Column { source: String::new(), name: String::new(), kind, zone: None };
+        let (mut mysql, mut doris) = (Vec::new(), Vec::new());
+        column.push_json(json.as_bytes(), &mut mysql);
+        column.push(text.map(str::as_bytes), &mut doris);
+        mysql == doris
+    }
+
+    #[test]
+    fn spellings_do_not_differ_and_values_do() {
+        let decimal = DorisType::Decimal { precision: 9, scale: 2 };
+        for (kind, json, same, other) in [
+            (DorisType::Double, "1e21", "1.0E+21", "1.0000000000000002E+21"),
+            (DorisType::Float, "-0.0", "0", "1e-45"),
+            (decimal, r#""10.00""#, "10", "1"),
+            (decimal, r#""0.50""#, "0.5", "0.05"),
+            (
+                DorisType::DateTime { fraction: 3 },
+                r#""2020-01-01 00:00:10.000""#,
+                "2020-01-01 00:00:10",
+                "2020-01-01 00:00:10.001",
+            ),
+            (DorisType::String, r#""1.50\n\"""#, "1.50\n\"", "1.5\n\""),
+            (DorisType::String, r#""a ""#, "a ", "a"),
+        ] {
+            assert!(is_same(kind, json, Some(same)) && !is_same(kind, json, Some(other)), "{json}");
+        }
+        assert!(is_same(DorisType::String, "null", None));
+        assert!(!is_same(DorisType::String, r#""null""#, None) && !is_same(DorisType::String, r#""""#, None));
+    }
+}

@@ -1,0 +1,110 @@
+//! What an operator wants to know of the DDL topic.
+
+use std::collections::{HashMap, VecDeque};
+
+use anyhow::Result;
+use lockstep_table::TableName;
+use lockstep_wire::{Action, Cause, DdlRecord, SchemaVersion, Sequence, TableId};
+
+const EVENTS_KEPT: usize = 100;
+const STATEMENT_BYTES_KEPT: usize = 4000;
+
+#[derive(Default)]
+pub struct History {
+    pub records: u64,
+    pub tables: HashMap<TableId, TableHistory>,
+    /// The latest records, oldest first.
+    pub events: VecDeque<Event>,
+}
+
+pub struct TableHistory {
+    pub name: TableName,
+    pub is_dropped: bool,
+    /// Of each version, from the first.
+    sequences: Vec<Sequence>,
+    pub snapshot: Option<Snapshot>,
+    /// The latest that MySQL ran.
+    pub statement: Option<(SchemaVersion, String)>,
+}
+
+/// A table's latest.
+pub struct Snapshot {
+    pub version: SchemaVersion,
+    /// The sums of its topic's offsets at its begin and at its end.
+    pub begin: i64,
+    pub end: Option<i64>,
+}
+
+pub struct Event {
+    pub sequence: Sequence,
+    /// MySQL's statement, or what capture did of its own accord.
+    pub text: String,
+    pub is_statement: bool,
+    pub changes: Vec<(TableId, SchemaVersion, TableName)>,
+}
+
+impl TableHistory {
+    pub fn version(&self) -> SchemaVersion {
+        SchemaVersion(self.sequences.len() as u32)
+    }
+
+    pub fn sequence_of(&self, version: SchemaVersion) -> Option<Sequence> {
+        self.sequences.get((version.0 as usize).checked_sub(1)?).copied()
+    }
+}
+
+impl History {
+    pub fn follow(&mut self, bytes: &[u8]) -> Result<()> {
+        let (DdlRecord { sequence, changes }, mut text) = (DdlRecord::decode(bytes)?, DdlRecord::statement_in(bytes)?);
+        text.truncate(text.floor_char_boundary(STATEMENT_BYTES_KEPT));
+        let own_accord = changes.first().and_then(|change| step_name(&change.action, text.is_empty()));
+        let mut event = Event {
+            sequence,
+            is_statement: own_accord.is_none(),
+            text: own_accord.unwrap_or(text),
+            changes: Vec::new(),
+        };
+        for change in changes {
+            let new = || TableHistory {
+                name: change.name.clone(),
+                is_dropped: false,
+                sequences: Vec::new(),
+                snapshot: None,
+                statement: None,
+            };
+            let table = self.tables.entry(change.table).or_insert_with(new);
+            (table.name, table.is_dropped) = (change.name.clone(), change.action == Action::Drop);
+            table.sequences.resize(change.version.0 as usize, sequence);
+            let offsets =
+                change.fence.iter().filter(|fence| fence.topic == change.topic).flat_map(|fence| &fence.offsets).sum();
+            match (&change.action, &mut table.snapshot) {
+                (Action::SnapshotBegin { .. }, snapshot) => {
+                    *snapshot = Some(Snapshot { version: change.version, begin: offsets, end: None })
+                }
+                (Action::SnapshotEnd, Some(snapshot)) => snapshot.end = Some(offsets),
+                _ => {}
+            }
+            if event.is_statement {
+                table.statement = Some((change.version, event.text.clone()));
+            }
+            event.changes.push((change.table, change.version, change.name));
+        }
+        self.records += 1;
+        self.events.push_back(event);
+        self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
+        Ok(())
+    }
+}
+
+/// `None` if a statement caused the change.
+fn step_name(action: &Action, has_no_text: bool) -> Option<String> {
+    Some(match action {
+        Action::SnapshotBegin { cause, .. } if has_no_text || *cause != Cause::Ddl => {
+            format!("A snapshot begins ({})", cause.label())
+        }
+        _ if !has_no_text => return None,
+        Action::SnapshotEnd => "The snapshot ends".into(),
+        Action::Drop => "MySQL no longer has the table".into(),
+        _ => "Its topic has more partitions".into(),
+    })
+}

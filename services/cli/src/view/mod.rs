@@ -1,0 +1,171 @@
+//! A pipeline as its control topics show it, for one sink. It only reads.
+
+mod history;
+mod lag;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use lockstep_binlog_capture::Checkpoint;
+use lockstep_config::Config;
+use lockstep_ddl_applier::{Applied, StateRecord, Stored};
+use lockstep_kafka::{Cluster, Follower, Offsets, Pauses, Record};
+use lockstep_table::TableName;
+use lockstep_wire::{Remark, Report, Request, SchemaVersion, TableId, decode, unix_millis};
+
+pub use self::history::{History, TableHistory};
+pub use self::lag::Lag;
+
+#[derive(Clone, Copy)]
+enum Topic {
+    Checkpoint,
+    Ddl,
+    State,
+    Requests,
+    Reports,
+}
+
+pub struct View {
+    pub cluster: Cluster,
+    pub sink: String,
+    /// Its ends are those of what is committed.
+    pub committed_records: Offsets,
+    /// The sink's writers.
+    pub group: Offsets,
+    pub checkpoint: Checkpoint,
+    pub history: History,
+    pub tables: HashMap<TableId, Stored>,
+    applied: HashMap<String, Applied>,
+    pub pauses: Pauses,
+    pub next_request: i64,
+    /// How often a sink has found that it lacks rows.
+    pub losses: u64,
+    reports: HashMap<String, Report>,
+    /// A topic that does not exist yet has none.
+    followers: Vec<(Topic, String, Option<Follower>)>,
+}
+
+impl View {
+    pub async fn open(config: &Config) -> Result<Self> {
+        let view = Self::open_any(config).await?;
+        let has_run =
+            view.followers.iter().any(|(topic, _, follower)| matches!(topic, Topic::Checkpoint) && follower.is_some());
+        ensure!(has_run, "pipeline {} has never run on this Kafka; check name and kafka.brokers", &*config.name);
+        Ok(view)
+    }
+
+    /// Also of a pipeline that has never run.
+    pub async fn open_any(config: &Config) -> Result<Self> {
+        let (cluster, sink) = (Cluster::reach(config, "operator").await?, config.doris.sink.to_string());
+        let names = &cluster.topics;
+        let topics = [
+            (Topic::Checkpoint, names.checkpoint()),
+            (Topic::Ddl, names.ddl()),
+            (Topic::State, names.state(&sink)),
+            (Topic::Requests, names.requests()),
+            (Topic::Reports, names.reports()),
+        ];
+        let mut view = Self {
+            committed_records: Offsets::of_committed_records(&cluster)?,
+            group: Offsets::new(&cluster, &names.writer_group(&sink))?,
+            checkpoint: Checkpoint::default(),
+            history: History::default(),
+            tables: HashMap::new(),
+            applied: HashMap::new(),
+            pauses: Pauses::new(&sink),
+            next_request: 0,
+            losses: 0,
+            reports: HashMap::new(),
+            followers: topics.map(|(topic, name)| (topic, name, None)).into(),
+            cluster,
+            sink,
+        };
+        view.refresh().await.map(|()| view)
+    }
+
+    /// Afterwards it shows all that any service had seen before.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let mut followers = std::mem::take(&mut self.followers);
+        for (topic, name, follower) in followers.iter_mut().filter(|(.., follower)| follower.is_none()) {
+            if self.cluster.describe(&[name])?[0].description().is_some() {
+                let recent = (unix_millis() - Report::LIFETIME.as_millis() as u64) as i64;
+                let start = if let Topic::Reports = topic {
+                    self.committed_records.at_time(&[(name, 0)], recent)?[0]
+                } else {
+                    0
+                };
+                *follower = Some(Follower::start_at(&self.cluster, name, start)?);
+            }
+        }
+        let open = followers
+            .iter_mut()
+            .filter_map(|(topic, name, follower)| Some(((name.as_str(), 0), (*topic, follower.as_mut()?))));
+        let (partitions, open): (Vec<_>, Vec<_>) = open.unzip();
+        for (end, (topic, follower)) in self.committed_records.ends(&partitions)?.into_iter().zip(open) {
+            follower.read_to(end, |record| self.follow(topic, record)).await?;
+        }
+        self.followers = followers;
+        let oldest = unix_millis() - Report::LIFETIME.as_millis() as u64;
+        self.reports.retain(|_, report| report.at_ms >= oldest && !report.services.is_empty());
+        Ok(())
+    }
+
+    fn follow(&mut self, topic: Topic, record: Record) -> Result<()> {
+        match topic {
+            Topic::Checkpoint => self.checkpoint.follow(record)?,
+            Topic::Ddl => self.history.follow(&record.value.unwrap_or_default())?,
+            Topic::State => match StateRecord::read(&record)? {
+                Some(StateRecord::Table(stored)) => drop(self.tables.insert(stored.writers.table, *stored)),
+                Some(StateRecord::Applied(applied)) => drop(self.applied.insert(record.key, applied)),
+                None => {}
+            },
+            Topic::Requests => {
+                self.pauses.follow(&record);
+                self.next_request = record.offset + 1;
+                let is_loss = matches!(
+                    record.request(),
+                    Some(Request::RowsLost { .. } | Request::Repair { .. } | Request::Rebuild { .. })
+                );
+                self.losses += u64::from(is_loss);
+            }
+            Topic::Reports => {
+                let report = decode::<Report>(&record.value.unwrap_or_default());
+                self.reports.extend(report.map(|report| (report.process.clone(), report)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn captured(&self) -> impl Iterator<Item = &TableName> {
+        self.checkpoint.captured().map(|(name, _)| name)
+    }
+
+    pub fn applied(&self, table: TableId, version: SchemaVersion) -> Option<&Applied> {
+        self.applied.get(&Applied::key(table, version)).filter(|applied| applied.version == version)
+    }
+
+    /// Of every sink's processes that are alive.
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.reports.values()
+    }
+
+    /// Of the processes that run the service for this sink. A killed capture or applier is hidden by its successor.
+    pub fn reports_of(&self, service: &str) -> Vec<&Report> {
+        let is_ours = |report: &&Report| report.sink == self.sink || service == lockstep_binlog_capture::NAME;
+        let reports =
+            self.reports().filter(is_ours).filter(|report| report.services.iter().any(|name| name == service));
+        match service {
+            lockstep_row_writer::NAME => reports.collect(),
+            _ => reports.max_by_key(|report| report.at_ms).into_iter().collect(),
+        }
+    }
+
+    /// By the table's printed name.
+    pub fn remarks(&self) -> HashMap<&str, Vec<&Remark>> {
+        let mut remarks = HashMap::<_, Vec<_>>::new();
+        for report in crate::host::Service::NAMES.into_iter().flat_map(|service| self.reports_of(service)) {
+            report.remarks.iter().for_each(|(table, remark)| remarks.entry(table.as_str()).or_default().push(remark));
+        }
+        remarks
+    }
+}

@@ -1,0 +1,102 @@
+//! One batch of a replay, from Kafka to Doris.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use lockstep_doris::{Lines, Load, LoadError};
+use lockstep_kafka::{Next, SpanReader};
+use lockstep_telemetry::metrics::APPLIER_REPLAYED;
+use lockstep_telemetry::{Backoff, Note, failpoint};
+use lockstep_wire::{Remark, Row, Target};
+use tokio::task::block_in_place;
+
+use super::projection::Projection;
+use super::{Job, Replay, Stage};
+use crate::lease::Lease;
+use crate::lineage::Era;
+use crate::plan::Obstacle;
+
+/// The table's DDL waits meanwhile.
+const READ_LIMIT: Duration = Duration::from_secs(1);
+
+impl Job {
+    /// Loads from the first span.
+    pub(super) async fn load_next(&mut self, replay: &mut Replay, eras: &[Era], target: &Target) -> Result<()> {
+        let mut reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => SpanReader::open(&self.sink.cluster, replay.spans[..1].to_vec())?,
+        };
+        let (lines, mut projections) = (Lines::new(target.clone())?, HashMap::new());
+        let (mut body, mut image) = (Vec::new(), Vec::new());
+        let mut take = |row: Row| {
+            // The writers have yet to come to a later version.
+            let age = eras.binary_search_by_key(&row.version, |era| era.version).ok();
+            let is_wanted = row.table == self.table && (row.deleted || replay.stage != Stage::Deletes);
+            let Some(age) = age.filter(|_| is_wanted) else { return Some(0) };
+            match projections.entry(age).or_insert_with(|| Projection::over(&eras[age..])) {
+                Some(projection) => {
+                    projection.write(row.image, &mut image)?;
+                    lines.push(&Row { image: &image, ..row }, &mut body).ok()?
+                }
+                None => lines.push(&row, &mut body).ok()?,
+            }
+            Some(body.len())
+        };
+        let mut unreadable = 0;
+        block_in_place(|| {
+            reader.read(READ_LIMIT, |record| {
+                let size = Row::read(record.value).ok().and_then(&mut take);
+                unreadable += u64::from(size.is_none());
+                Ok(if size >= Some(self.sink.batch_size) { Next::Rest } else { Next::GoOn })
+            })
+        })?;
+        replay.left_out += unreadable;
+        self.send(replay, &lines, body.into()).await?;
+        replay.spans[0] = reader.spans[0].clone();
+        self.reader = Some(reader).filter(|reader| !reader.is_done());
+        Ok(())
+    }
+
+    /// The topic still has the rows that the writers left out or wait at, so a refused batch is halved to find them.
+    async fn send(&self, replay: &mut Replay, lines: &Lines, body: Bytes) -> Result<()> {
+        let mut bodies = Vec::from_iter((!body.is_empty()).then_some(body));
+        while let Some(mut body) = bodies.pop() {
+            let rows = memchr::memchr_iter(b'\n', &body).count();
+            match self.until_answered(&lines.load(body.clone(), rows as u64)).await? {
+                Ok(()) => {
+                    replay.rows += rows as u64;
+                    APPLIER_REPLAYED.with_label_values(&[self.name.to_string()]).inc_by(rows as u64);
+                    failpoint!("after-replay-load");
+                }
+                Err(error) if !error.is_about_a_row() => return Err(Obstacle::NeedsOperator(error.to_string()).into()),
+                Err(error) if rows == 1 => {
+                    tracing::warn!(table = %self.name, "the replay leaves out {}: {error}", lines.describe(&body));
+                    replay.left_out += 1;
+                }
+                Err(_) => {
+                    let middle = memchr::memchr_iter(b'\n', &body).nth(rows / 2 - 1).expect("it has that many lines");
+                    bodies.extend([body.split_off(middle + 1), body]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the table's turn while the outcome is unknown, or the load could land behind a TRUNCATE.
+    async fn until_answered(&self, load: &Load) -> Result<Result<(), LoadError>> {
+        let (mut backoff, mut _retrying) = (Backoff::default(), None);
+        loop {
+            let lease = Lease::take(&self.sink, self.table, &self.name).await?;
+            match lease.run(load.send(&self.sink.frontend)).await? {
+                Err(LoadError::Retry(error)) => {
+                    tracing::warn!(table = %self.name, "a replay's load will be retried: {error:#}");
+                    _retrying = Some(Note::new(&self.name, Remark::Retrying(format!("{error:#}"))));
+                    tokio::time::sleep(backoff.next_delay()).await;
+                }
+                answer => return Ok(answer),
+            }
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Loads a table's rows from Kafka again, beside the writers.
+//!
+//! Invariant: a replay leaves no row that MySQL has deleted. Sequences keep old rows from overwriting newer ones, but
+//! Doris forgets deletes. So once the rows are in, the deletes that were published meanwhile are loaded again too. A
+//! later delete reaches Doris after every replayed row. Progress is stored before each load, so a crash repeats one.
+//!
+//! The table's DDL runs between two loads, and each load has the columns of its moment.
+
+mod load;
+mod projection;
+mod route;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_kafka::{Expired, Offsets, SpanReader};
+use lockstep_table::TableName;
+use lockstep_telemetry::{Backoff, Note, Parked};
+use lockstep_wire::{Action, Remark, Request, SchemaVersion, Span, TableId};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, block_in_place};
+use tokio_util::sync::CancellationToken as Latch;
+
+use self::route::topic_end;
+pub use self::route::{Route, route};
+use crate::execute::execute;
+use crate::lease::Lease;
+use crate::lineage::{Era, spans};
+use crate::plan::{Obstacle, Placed, Surroundings, create};
+use crate::stored::Stored;
+use crate::{NAME, Sink};
+
+/// Each holds a batch in memory.
+const TABLES_AT_ONCE: usize = 4;
+
+/// A table's latest replay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    /// The offset of its request.
+    pub request: i64,
+    pub stage: Stage,
+    /// The version that it starts from.
+    base: SchemaVersion,
+    /// What the stage has left to read, in order.
+    spans: Vec<Span>,
+    pub rows: u64,
+    /// Records that Doris refused, or that cannot be read.
+    pub left_out: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Up to this version, and this end of its topic.
+    Rows(SchemaVersion, Vec<i64>),
+    Deletes,
+    Done,
+    /// A snapshot, TRUNCATE or DROP has made the rows pointless.
+    Superseded,
+    /// Only a snapshot can do it, for this reason.
+    Refused(String),
+}
+
+impl Replay {
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Rows(..) | Stage::Deletes)
+    }
+
+    pub fn records_left(&self) -> u64 {
+        self.spans.iter().map(Span::records).sum()
+    }
+}
+
+pub struct Replays {
+    sink: Arc<Sink>,
+    offsets: Arc<Offsets>,
+    slots: Arc<Semaphore>,
+    /// A replay must run to its end, so a table's next one waits.
+    latest: HashMap<TableId, Latch>,
+    pub running: JoinSet<Result<()>>,
+}
+
+impl Replays {
+    pub fn new(sink: Arc<Sink>) -> Result<Self> {
+        let offsets = Arc::new(Offsets::of_committed_records(&sink.cluster)?);
+        let slots = Arc::new(Semaphore::new(TABLES_AT_ONCE));
+        Ok(Self { sink, offsets, slots, latest: HashMap::new(), running: JoinSet::new() })
+    }
+
+    /// Starts or resumes the replay that the request at this offset asks for, unless it is over.
+    pub fn start(&mut self, request: i64, table: TableId, since_ms: Option<i64>) {
+        let Some(Stored { writers, replay, .. }) = self.sink.store.get(table) else { return };
+        if replay.is_some_and(|known| known.request > request || known.request == request && !known.is_running()) {
+            return;
+        }
+        let (sink, offsets, name) = (self.sink.clone(), self.offsets.clone(), writers.name);
+        let (slots, done) = (self.slots.clone(), Latch::new());
+        let before = self.latest.insert(table, done.clone());
+        let mut job = Job { sink, offsets, table, name, request, since_ms, reader: None };
+        self.running.spawn(async move {
+            if let Some(before) = before {
+                before.cancelled().await;
+            }
+            job.run(&slots).await.inspect(|()| done.cancel())
+        });
+    }
+}
+
+struct Job {
+    sink: Arc<Sink>,
+    offsets: Arc<Offsets>,
+    table: TableId,
+    name: TableName,
+    request: i64,
+    since_ms: Option<i64>,
+    /// Stands at the first span's start.
+    reader: Option<SpanReader>,
+}
+
+impl Job {
+    async fn run(&mut self, slots: &Semaphore) -> Result<()> {
+        let (mut backoff, mut parked, mut slot) = (Backoff::default(), None, None);
+        loop {
+            let mut pauses = self.sink.pauses.subscribe();
+            if pauses.borrow().tables.contains(&self.name) {
+                slot = None;
+                pauses.wait_for(|pauses| !pauses.tables.contains(&self.name)).await.map(drop)?;
+            }
+            if slot.is_none() {
+                slot = Some(slots.acquire().await?);
+            }
+            let _retrying = match self.step().await {
+                Ok(stage @ (Stage::Done | Stage::Superseded | Stage::Refused(_))) => {
+                    tracing::info!(table = %self.name, "the replay has ended: {stage:?}");
+                    return self.sink.store.save(vec![self.table]).await;
+                }
+                Ok(_) => {
+                    (backoff, parked) = (Backoff::default(), None);
+                    continue;
+                }
+                Err(error) => match error.downcast::<Obstacle>()? {
+                    Obstacle::NeedsOperator(reason) => {
+                        Parked::set(&mut parked, NAME, &self.name, reason);
+                        None
+                    }
+                    Obstacle::Outage(cause) | Obstacle::NeedsSnapshot(cause) => {
+                        tracing::warn!(table = %self.name, "the replay waits: {cause}");
+                        Some(Note::new(&self.name, Remark::Retrying(cause)))
+                    }
+                },
+            };
+            (self.reader, slot) = (None, None);
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
+    }
+
+    fn with<T>(&self, access: impl FnOnce(&mut Stored) -> T) -> T {
+        self.sink.store.with(self.table, &self.name, access)
+    }
+
+    /// Takes the table's turn for one load.
+    async fn step(&mut self) -> Result<Stage> {
+        let _turn = self.sink.turn(self.table).await;
+        let stored = self.with(|stored| stored.clone());
+        self.name = stored.writers.name.clone();
+        let (eras, is_shared) = {
+            let mut lineages = self.sink.lineages.lock().expect("never poisoned");
+            let eras = lineages.up_to(self.table, stored.writers.version).to_vec();
+            let is_shared = lineages.is_shared(&eras);
+            (eras, is_shared)
+        };
+        let known = stored.replay.clone().filter(|replay| replay.request == self.request);
+        let base = eras.first().map(|era| era.version).unwrap_or_default();
+        let new = Replay { request: self.request, stage: Stage::Done, base, spans: Vec::new(), rows: 0, left_out: 0 };
+        let mut replay = known.clone().unwrap_or(new.clone());
+        let is_above_floor = eras.first().is_some_and(|era| !stored.has_floor_above(era.sequence));
+        match stored.placement.target().zip(stored.writers.target.as_ref()) {
+            Some((placed, target)) if is_above_floor && replay.base == base && stored.writers.topic.is_some() => {
+                if stored.plan.is_some() {
+                    return Err(Obstacle::Outage("the table is in the middle of a change".into()).into());
+                }
+                match self.sink.sql.describe(&placed.name).await.map_err(Obstacle::from)? {
+                    Some(found) if !placed.layout.is_described_by(&found) => {
+                        replay.stage = Stage::Refused(crate::drift::difference(placed, true));
+                    }
+                    Some(_) if known.is_some() => self.go_on(&mut replay, &eras, target).await?,
+                    found => {
+                        replay = new;
+                        self.begin(&mut replay, &eras, is_shared, found.is_none().then_some(placed)).await?;
+                    }
+                }
+            }
+            _ => replay.stage = Stage::Superseded,
+        }
+        Ok(self.with(|stored| stored.replay.insert(replay).stage.clone()))
+    }
+
+    /// `missing` is the table, if Doris no longer has it.
+    async fn begin(
+        &mut self,
+        replay: &mut Replay,
+        eras: &[Era],
+        is_shared: bool,
+        missing: Option<&Placed>,
+    ) -> Result<()> {
+        self.reader = None;
+        let Route { spans, end } =
+            match block_in_place(|| route(&self.sink.cluster, &self.offsets, eras, is_shared, self.since_ms))? {
+                Ok(_) if missing.is_some() && self.since_ms.is_some() => {
+                    replay.stage =
+                        Stage::Refused("Doris has no such table, so it needs every row; leave out --since".into());
+                    return Ok(());
+                }
+                Ok(route) => route,
+                Err(shortfall) => {
+                    replay.stage = Stage::Refused(shortfall);
+                    return Ok(());
+                }
+            };
+        (replay.stage, replay.spans) = (Stage::Rows(eras[eras.len() - 1].version, end), spans);
+        tracing::info!(table = %self.name, "replaying {} records", replay.records_left());
+        self.with(|stored| stored.replay = Some(replay.clone()));
+        let Some(placed) = missing else { return Ok(()) };
+        let (config, backends) = (&self.sink.config, self.sink.backends().await?);
+        let surroundings = Surroundings { config, backends, occupant: None, keep_on: &[], holders: Vec::new() };
+        let size = if let Action::SnapshotBegin { source_bytes, .. } = eras[0].action { source_bytes } else { 0 };
+        for step in create(placed, size, &surroundings) {
+            let lease = Lease::take(&self.sink, self.table, &self.name).await?;
+            execute(&self.sink.sql, &step, &self.sink.owner, true, lease).await?;
+        }
+        Ok(())
+    }
+
+    async fn go_on(&mut self, replay: &mut Replay, eras: &[Era], target: &lockstep_wire::Target) -> Result<()> {
+        replay.spans.retain(|span| span.records() > 0);
+        let topic = match (replay.spans.first(), &replay.stage) {
+            (Some(span), _) => {
+                let topic = span.topic.clone();
+                match self.load_next(replay, eras, target).await {
+                    Err(error) if error.is::<Expired>() => topic,
+                    other => return other,
+                }
+            }
+            (None, Stage::Rows(version, reached)) => {
+                let mut later = eras[eras.partition_point(|era| era.version < *version)..].to_vec();
+                later[0].start.clone_from(reached);
+                let topic = later[later.len() - 1].topic.clone();
+                if let Some(end) = block_in_place(|| topic_end(&self.sink.cluster, &self.offsets, &topic))? {
+                    (replay.stage, replay.spans) = (Stage::Deletes, spans(&later, end));
+                    return Ok(());
+                }
+                topic
+            }
+            (None, _) => {
+                replay.stage = Stage::Done;
+                return Ok(());
+            }
+        };
+        // The rows that are in may include deleted ones.
+        self.sink.sender.request(&Request::RowsLost { topic }).await?;
+        replay.stage = Stage::Refused("its rows left Kafka during the replay, so a snapshot was asked for".into());
+        Ok(())
+    }
+}

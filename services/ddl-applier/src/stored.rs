@@ -1,0 +1,108 @@
+//! The records of a sink's state topic.
+
+use anyhow::Result;
+use lockstep_kafka::Record;
+use lockstep_table::TableName;
+use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState, decode};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Placement, Plan};
+use crate::replay::Replay;
+
+/// Of each table, so that the topic stays small.
+const CHANGES_KEPT: u32 = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    pub writers: TableState,
+    pub placement: Placement,
+    pub plan: Option<Plan>,
+    /// The latest change after which the table that users query lacked no earlier row.
+    pub whole_at: (SchemaVersion, Sequence),
+    /// The sink was made without the rows below it, or with `NEVER` without the table.
+    pub since: Sequence,
+    pub replay: Option<Replay>,
+    /// The `doris.database` under which it was placed.
+    pub(crate) database: String,
+    /// The statements that have run for the change in progress.
+    pub(crate) ran: Vec<String>,
+    #[serde(skip)]
+    pub(crate) unsaved: Vec<Applied>,
+}
+
+/// What one change became in Doris.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    pub table: TableId,
+    pub version: SchemaVersion,
+    pub outcome: String,
+    pub statements: Vec<String>,
+}
+
+pub enum StateRecord {
+    Table(Box<Stored>),
+    Applied(Applied),
+}
+
+impl StateRecord {
+    pub fn read(record: &Record) -> Result<Option<Self>> {
+        let Some(value) = &record.value else { return Ok(None) };
+        Ok(Some(if TableState::is_under(&record.key) {
+            Self::Table(decode(value)?)
+        } else {
+            Self::Applied(decode(value)?)
+        }))
+    }
+}
+
+impl Applied {
+    /// A later version takes it over.
+    pub fn key(table: TableId, version: SchemaVersion) -> String {
+        format!("applied {table} {}", version.0 % CHANGES_KEPT)
+    }
+}
+
+impl Stored {
+    pub(crate) fn new(table: TableId, name: &TableName) -> Self {
+        let (version, floor) = (SchemaVersion::default(), Sequence::default());
+        let writers = TableState {
+            table,
+            name: name.clone(),
+            version,
+            loaded_through: version,
+            floor,
+            floor_offsets: None,
+            topic: None,
+            target: None,
+        };
+        Self {
+            writers,
+            placement: Placement::default(),
+            plan: None,
+            whole_at: (version, floor),
+            since: floor,
+            replay: None,
+            database: String::new(),
+            ran: Vec::new(),
+            unsaved: Vec::new(),
+        }
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.since == Sequence::NEVER
+    }
+
+    /// Whether a later change has the writers discard rows.
+    pub fn has_floor_above(&self, sequence: Sequence) -> bool {
+        self.writers.floor > sequence.max(self.since)
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.replay.as_ref().is_some_and(Replay::is_running)
+    }
+
+    /// The statement that is running, or is next.
+    pub fn next_statement(&self) -> Option<String> {
+        Some(self.plan.as_ref()?.steps.first()?.sql(""))
+    }
+}

@@ -1,0 +1,38 @@
+//! What each process tells operators about itself, on the reports topic. Nothing in the pipeline depends on it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Starts the part of a remark that names a row.
+pub const ROW_WITH_KEY: &str = "the row with key";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub process: String,
+    pub sink: String,
+    /// Those that are ready. A process that has stopped has none.
+    pub services: Vec<String>,
+    /// Each with its table.
+    pub remarks: Vec<(String, Remark)>,
+    pub capture_lag_seconds: Option<u64>,
+    pub at_ms: u64,
+    pub rows_published_per_second: f64,
+    pub rows_loaded_per_second: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remark {
+    Parked(String),
+    Retrying(String),
+    /// A snapshot is reading about this many rows.
+    Reading(u64),
+}
+
+impl Report {
+    /// A process reports at least this often.
+    pub const INTERVAL: Duration = Duration::from_secs(5);
+    /// One that is silent for longer is taken for dead.
+    pub const LIFETIME: Duration = Duration::from_secs(20);
+}
