@@ -130,6 +130,9 @@ impl Load<'_> {
         )?;
         self.fail_on(Fault::MemoryLimit, "[CANCELLED][MEM_LIMIT_EXCEEDED]process memory used exceeds its limit")?;
 
+        if self.settings.load_bytes_per_second > 0 {
+            tokio::time::sleep(Duration::from_secs(body.len() as u64) / self.settings.load_bytes_per_second).await;
+        }
         let max_filter_ratio = headers.max_filter_ratio;
         (batch.changes, self.tally) = tokio::task::spawn_blocking(move || load::read(&body, &headers, &plan)).await??;
         self.check_quality(max_filter_ratio)?;

@@ -173,3 +173,12 @@ async fn truncate_can_fail_an_open_load() {
     doris.sql("TRUNCATE TABLE t").await;
     assert_eq!(load.finish(&[r#"{"id":1}"#]).await["Status"], "Fail");
 }
+
+#[tokio::test]
+async fn a_load_is_no_faster_than_the_limit() {
+    let doris = Doris::stand_in().await;
+    doris.control("settings?load_bytes_per_second=32").await;
+    let started = std::time::Instant::now();
+    doris.ok("t", &[], r#"{"id":1}"#).await;
+    assert!(started.elapsed().as_millis() >= 250);
+}
