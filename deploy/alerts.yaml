@@ -1,0 +1,1 @@
+../helm/lockstep/files/alerts.yaml
