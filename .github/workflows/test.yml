@@ -1,0 +1,23 @@
+name: Test
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+
+jobs:
+  make:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test, helm-test, install-test]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          # cargo cannot install from a shallow clone.
+          fetch-depth: 0
+      - uses: ./.github/actions/tools
+      - run: make ${{ matrix.target }}
