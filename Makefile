@@ -5,15 +5,17 @@ SEED ?= 1
 RUNS ?= 25
 FILE ?= tests/scenarios
 SERVERS ?= mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb-10.11
+DIST_PROFILE ?= release
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
-SCRIPTS = .ci/run tests/parsers/run $(addprefix deploy/stack/,background chromium install kafka mysql pt-online-schema-change tether)
+SCRIPTS = .ci/run deploy/dist deploy/real-doris tests/parsers/run $(addprefix deploy/stack/,background chromium install kafka mysql pt-online-schema-change tether)
 
 .PHONY: help docs demo up down scenario matrix sources fuzz chaos parsers scale measure test lint build install
+.PHONY: writers real-doris helm-test install-test dist
 
 help: ## List these commands
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 demo: build ## Watch rows and an ALTER reach Doris. Real Doris: DORIS_QUERY_ADDR=host:9030 DORIS_HTTP_ADDR=host:8030
 	@$(HARNESS) demo
@@ -57,19 +59,43 @@ chaos: build ## The same, while services and servers are killed, frozen and cut 
 measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
 	@$(HARNESS) measure --rows $(ROWS)
 
+writers: override PROFILE = dev
+writers: build ## Measure throughput with 1 to 8 writers, against a stand-in that limits each load's speed
+	@$(HARNESS) writers
+
+real-doris: override PROFILE = dev
+real-doris: build ## Run the conformance cases and the scenarios on Doris in Docker: DORIS_IMAGE=apache/doris:...
+	@deploy/real-doris $(HARNESS) $(FILE)
+
+helm-test: override PROFILE = dev
+helm-test: build ## Test the chart on a real kube-apiserver, the compose file, and the alerts on a real Prometheus
+	@deploy/stack/install helm kubernetes compose prometheus
+	@$(HARNESS) helm
+
+install-test: override PROFILE = dev
+install-test: build ## Install the last commit with cargo, unpack the tarball, and run each outside the checkout
+	@$(HARNESS) installs --profile $(DIST_PROFILE)
+
+dist: ## Build a tarball of lockstep, with completions and docs, in target/dist/
+	@deploy/dist $(DIST_PROFILE)
+
 test: override PROFILE = dev
 test: lint build ## Run the linters and every test
 	@deploy/stack/install percona-toolkit chromium
 	$(HARNESS) with-stack -- cargo test --workspace --no-fail-fast -- --test-threads 4
 
-docs: ## Rewrite the tables of settings and metrics in docs/ from the code
+docs: ## Rewrite the tables of settings and metrics in docs/, and the chart's schema and README
 	UPDATE_DOCS=1 cargo test --workspace --test docs
+	@deploy/stack/install helm
+	.stack/helm/bin/helm-docs --chart-search-root helm --sort-values-order file --log-level warning
 
-lint: install ## Run rustfmt, clippy and shellcheck
-	@deploy/stack/install shellcheck
+lint: install ## Run rustfmt, clippy, shellcheck, actionlint and helm lint
+	@deploy/stack/install shellcheck actionlint helm
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	.stack/shellcheck/bin/shellcheck $(SCRIPTS)
+	.stack/actionlint/bin/actionlint -shellcheck .stack/shellcheck/bin/shellcheck .github/workflows/*.yml
+	for values in helm/lockstep/ci/*; do .stack/helm/bin/helm lint --quiet --strict helm/lockstep -f $$values || exit; done
 
 build: install ## Build lockstep and the harness: PROFILE=release or dev
 	cargo build --workspace --profile $(PROFILE)

@@ -22,6 +22,7 @@
 mod certificates;
 pub mod chaos;
 mod compare;
+pub mod deploy;
 pub mod fuzz;
 mod paths;
 mod pipeline;
@@ -40,5 +41,5 @@ pub use pipeline::{Answer, Invocation, Metrics, Pipeline, PipelineBuilder, Role,
 pub use process::Usage;
 pub use proxy::{Fate, Proxy};
 pub use sql::Sql;
-pub use stack::{BinlogPosition, Doris, Kafka, Listeners, MySql, Refusal, Release, Stack};
+pub use stack::{Assignment, BinlogPosition, Doris, Kafka, Listeners, MySql, Refusal, Release, Stack};
 pub use wait::wait_for;

@@ -6,7 +6,7 @@ use std::{env, fs, process};
 
 use anyhow::{Context, Result, ensure};
 
-fn repository() -> &'static Path {
+pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the harness is two folders deep")
 }
 

@@ -2,6 +2,7 @@
 
 mod builder;
 mod command;
+mod launch;
 mod metrics;
 mod service;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use builder::PipelineBuilder;
 pub use command::{Answer, Invocation};
+pub(crate) use launch::Launch;
 pub use metrics::Metrics;
 pub use service::{Role, Service};
 

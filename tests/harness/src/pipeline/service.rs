@@ -52,9 +52,14 @@ pub struct Service {
 
 impl Service {
     pub(super) fn new(role: Role, config: &Path, log: &Path) -> Result<Self> {
-        let port = Port::reserve()?;
         let mut process = Process::new(&format!("lockstep {}", role.subcommand()), &product()?, log.to_owned());
         process.command().args([role.subcommand(), "--config"]).arg(config);
+        Self::of(role, process)
+    }
+
+    /// Gives the process a port of its own.
+    pub(super) fn of(role: Role, mut process: Process) -> Result<Self> {
+        let port = Port::reserve()?;
         process.command().env("LOCKSTEP__HTTP__LISTEN", port.address.to_string());
         let http = reqwest::Client::builder().no_proxy().timeout(HTTP_TIMEOUT).build()?;
         Ok(Self { role, process, lives: 0, is_supervised: false, port, http })

@@ -10,10 +10,12 @@ use std::time::Instant;
 use anyhow::Result;
 use futures_util::future::join_all;
 use lane::Lane;
+pub(crate) use lane::{drain, follow, prepare};
+pub(crate) use script::Script;
 pub use script::find;
 use script::stem;
 
-use crate::{Kafka, Refusal, Release, RunDir};
+use crate::{Doris, Kafka, Refusal, Release, RunDir};
 
 /// A scenario mostly waits, so more run at once than a small machine has cores.
 const LANES: usize = 4;
@@ -35,9 +37,24 @@ struct Job {
 
 /// Runs the files, printing a line for each and then the totals.
 pub async fn run(files: &[PathBuf]) -> Result<Vec<Outcome>> {
+    run_against(files, None).await
+}
+
+/// The same on a real Doris. It must not have the scripts' databases, and keeps those of the scripts that fail.
+pub async fn run_on(doris: &Doris, files: &[PathBuf]) -> Result<Vec<Outcome>> {
+    let needs_stand_in = |file: &PathBuf| Script::read(file).is_ok_and(|script| !script.doris_settings.is_empty());
+    let (left_out, files): (Vec<_>, Vec<_>) = files.iter().cloned().partition(needs_stand_in);
+    for file in left_out {
+        println!("skipped {:<32} it changes the stand-in's settings", stem(&file));
+    }
+    anyhow::ensure!(!files.is_empty(), "none of the files can run on a real Doris");
+    run_against(&files, Some(doris)).await
+}
+
+async fn run_against(files: &[PathBuf], real_doris: Option<&Doris>) -> Result<Vec<Outcome>> {
     let release = Release::chosen()?;
     let job = |file: &PathBuf| Job { name: stem(file), file: file.clone(), release, may_be_refused: false };
-    run_jobs(files.iter().map(job).collect()).await
+    run_jobs(files.iter().map(job).collect(), real_doris).await
 }
 
 /// Runs the files on each server that accepts them. A file in a folder named after a server is for that one alone.
@@ -55,20 +72,20 @@ pub async fn run_matrix(releases: &[Release], files: &[PathBuf]) -> Result<Vec<O
         }
     }
     anyhow::ensure!(!jobs.is_empty(), "none of the files is for these servers");
-    run_jobs(jobs).await
+    run_jobs(jobs, None).await
 }
 
 fn owner(file: &Path) -> Option<Release> {
     clap::ValueEnum::from_str(file.parent()?.file_name()?.to_str()?, false).ok()
 }
 
-async fn run_jobs(jobs: Vec<Job>) -> Result<Vec<Outcome>> {
+async fn run_jobs(jobs: Vec<Job>, real_doris: Option<&Doris>) -> Result<Vec<Outcome>> {
     let dir = RunDir::create("scenario")?;
     let kafka = Kafka::shared_or_start(&dir).await?;
     let queue = RefCell::new(jobs.iter().enumerate());
     let next = || queue.borrow_mut().next();
     let work = async |_| {
-        let (mut lane, mut outcomes) = (Lane::new(&dir, kafka.brokers()), Vec::new());
+        let (mut lane, mut outcomes) = (Lane::new(&dir, kafka.brokers(), real_doris), Vec::new());
         while let Some((number, job)) = next() {
             let started = Instant::now();
             let result = lane.run(job.release, &job.file).await;

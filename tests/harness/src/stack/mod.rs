@@ -1,6 +1,7 @@
 //! The servers around a pipeline.
 
 mod doris;
+mod group;
 mod kafka;
 mod kafka_faults;
 mod mysql;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 pub use doris::Doris;
+pub use group::Assignment;
 pub use kafka::Kafka;
 pub use mysql::{BinlogPosition, MySql, Refusal};
 pub use release::Release;
@@ -54,7 +56,7 @@ impl Stack {
     }
 }
 
-async fn start_server(process: &mut Process, answers: impl AsyncFn() -> bool) -> Result<()> {
+pub(crate) async fn start_server(process: &mut Process, answers: impl AsyncFn() -> bool) -> Result<()> {
     process.start()?;
     let ready = wait_for("the server to answer", START_TIMEOUT, async || {
         process.check()?;

@@ -33,6 +33,7 @@ mod replacement;
 mod replay;
 mod replica_sources;
 mod row_topics;
+mod scaling;
 mod scenarios;
 mod security;
 mod snapshot_limits;

@@ -4,6 +4,7 @@ mod demo;
 mod measure;
 mod playground;
 mod scale;
+mod writers;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use lockstep_harness::{Release, Stack, chaos, fuzz, scenario};
+use lockstep_harness::{Release, Stack, chaos, deploy, fuzz, scenario};
 use playground::DorisChoice;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -30,6 +31,8 @@ enum Command {
     },
     /// Run SQL scripts through the pipeline and compare both sides.
     Scenario {
+        #[command(flatten)]
+        doris: DorisChoice,
         /// Files, or folders of them.
         paths: Vec<PathBuf>,
     },
@@ -54,6 +57,18 @@ enum Command {
     Scale {
         /// With none, all are run.
         cases: Vec<scale::Case>,
+    },
+    /// Measure one table's throughput by the number of writers, against a stand-in that limits each load's speed.
+    Writers,
+    /// Test the chart, the compose file, the alert rules and the dashboard.
+    Helm {
+        /// With none, all are run.
+        parts: Vec<deploy::Part>,
+    },
+    /// Install Lockstep with cargo and from the tarball, and run each outside the checkout.
+    Installs {
+        #[arg(long)]
+        profile: String,
     },
     /// Run a program with LOCKSTEP_TEST_MYSQL_URL and LOCKSTEP_TEST_KAFKA_BROKERS naming fresh servers.
     WithStack { program: OsString, arguments: Vec<OsString> },
@@ -94,8 +109,12 @@ async fn run(command: Command) -> Result<bool> {
     match command {
         Command::Demo(doris) => demo::run(doris).await.map(|()| true),
         Command::Up { doris, directions } => playground::keep_running(doris, &directions).await.map(|()| true),
-        Command::Scenario { paths } => {
-            let outcomes = scenario::run(&scenario::find(&paths)?).await?;
+        Command::Scenario { doris, paths } => {
+            let files = scenario::find(&paths)?;
+            let outcomes = match doris.real().await? {
+                Some(doris) => scenario::run_on(&doris, &files).await?,
+                None => scenario::run(&files).await?,
+            };
             Ok(outcomes.iter().all(|outcome| outcome.result.is_ok()))
         }
         Command::Matrix { servers, paths } => {
@@ -106,6 +125,9 @@ async fn run(command: Command) -> Result<bool> {
         Command::Fuzz(Seeds { seed, runs }) => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
         Command::Measure { rows } => measure::run(rows).await.map(|()| true),
         Command::Scale { cases } => Ok(scale::run(&cases).await),
+        Command::Writers => writers::run().await.map(|()| true),
+        Command::Helm { parts } => Ok(deploy::test(&parts).await),
+        Command::Installs { profile } => deploy::test_installs(&profile).await,
         Command::WithStack { program, arguments } => with_stack(program, arguments).await,
     }
 }

@@ -32,19 +32,26 @@ pub struct DorisChoice {
 }
 
 impl DorisChoice {
-    async fn open(self) -> Result<Doris> {
+    /// The real Doris, once it has answered.
+    pub async fn real(self) -> Result<Option<Doris>> {
         let doris = match (self.doris_query_addr, self.doris_http_addr) {
-            (None, None) => return Doris::stand_in(&[]).await,
+            (None, None) => return Ok(None),
             (Some(query), Some(http)) => {
                 Doris::at(&query, &http, &self.doris_user, std::env::var("DORIS_PASSWORD").ok().as_deref())?
             }
             _ => bail!("a real Doris needs both DORIS_QUERY_ADDR=host:9030 and DORIS_HTTP_ADDR=host:8030"),
         };
         // An HTTP port takes the connection and then says nothing.
-        let listed = tokio::time::timeout(DORIS_TIMEOUT, doris.sql.query("SHOW DATABASES")).await;
-        let existing: Vec<String> = listed
+        tokio::time::timeout(DORIS_TIMEOUT, doris.sql.execute("SHOW DATABASES"))
+            .await
             .context("Doris does not answer; check that DORIS_QUERY_ADDR is its MySQL port, usually 9030")?
             .context("cannot use Doris; check DORIS_QUERY_ADDR, DORIS_USER and DORIS_PASSWORD")?;
+        Ok(Some(doris))
+    }
+
+    async fn open(self) -> Result<Doris> {
+        let Some(doris) = self.real().await? else { return Doris::stand_in(&[]).await };
+        let existing: Vec<String> = doris.sql.query("SHOW DATABASES").await?;
         ensure!(
             !existing.iter().any(|name| name == DATABASE),
             "Doris already has a database {DATABASE}; if an earlier run left it, run DROP DATABASE {DATABASE} there"
