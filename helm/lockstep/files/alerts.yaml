@@ -8,8 +8,9 @@ groups:
     rules:
       - record: job:lockstep_captured_timestamp_seconds:max
         expr: max by (job) (lockstep_capture_source_timestamp_seconds{job!=""} > 0)
+      # A table's lag includes capture's, and with no rows in Kafka it has none to lose.
       - record: job:lockstep_loaded_timestamp_seconds:min
-        expr: time() - max by (job) (lockstep_table_lag_seconds{job!=""})
+        expr: time() - max by (job) (lockstep_table_lag_seconds{job!=""} * (lockstep_table_lag_rows{job!=""} > bool 0))
       - record: job:lockstep_binlog_retention_seconds:min
         expr: min by (job) (lockstep_capture_binlog_retention_seconds{job!=""})
       - record: job:lockstep_kafka_retention_seconds:min

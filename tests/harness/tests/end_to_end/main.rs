@@ -19,6 +19,7 @@ mod kafka_admin;
 mod kafka_faults;
 mod keep;
 mod loads;
+mod monitoring;
 mod mysql_outages;
 mod neighbours;
 mod online_schema_change;
