@@ -91,7 +91,7 @@ impl Status {
         let entries = names.iter().filter_map(|name| Some((name, view.checkpoint.table(name)?)));
         let tables: Vec<_> = entries.map(|(name, entry)| Table::of(view, name, entry)).collect();
         let (lags, remarks) = (view.lags(tables.iter().flat_map(Table::topics))?, view.remarks());
-        status.tables = tables.iter().map(|table| table.status(&status, &lags, &remarks)).collect();
+        status.tables = tables.iter().map(|table| table.status(&status, &lags, &remarks(table.name))).collect();
         Ok(status)
     }
 
@@ -130,15 +130,11 @@ impl<'a> Table<'a> {
         self.history?.sequence_of(self.stored.map_or(SchemaVersion(0), |stored| stored.writers.version).next())
     }
 
-    fn status(&self, all: &Status, lags: &HashMap<String, Lag>, remarks: &HashMap<&str, Vec<&Remark>>) -> TableStatus {
+    fn status(&self, all: &Status, lags: &HashMap<String, Lag>, remarks: &[&Remark]) -> TableStatus {
         let lags: Vec<_> = self.topics().filter_map(|topic| lags.get(topic).copied()).collect();
-        let former_name = self.stored.map(|stored| &stored.writers.name);
-        let remarks =
-            former_name.into_iter().chain([self.name]).filter_map(|name| remarks.get(name.to_string().as_str()));
-        let remarks: Vec<_> = remarks.flatten().copied().collect();
         let lag_rows = lags.iter().map(|lag| lag.rows).sum();
-        let percent = self.percent(lags.first().copied().unwrap_or_default(), &remarks);
-        let (state, detail) = self.state(all, lag_rows, percent.is_some(), &remarks);
+        let percent = self.percent(lags.first().copied().unwrap_or_default(), remarks);
+        let (state, detail) = self.state(all, lag_rows, percent.is_some(), remarks);
 
         let lacking = [self.unapplied(), self.entry.lacks_since(), self.view.checkpoint.stale_since(self.entry)];
         let oldest = lacking

@@ -245,9 +245,7 @@ impl<'a> Wait<'a> {
         }
         if self.is_impatient {
             let remarks = self.view.remarks();
-            let is_parked = |name: &TableName| {
-                remarks.get(name.to_string().as_str()).into_iter().flatten().any(|it| matches!(it, Remark::Parked(_)))
-            };
+            let is_parked = |name: &TableName| remarks(name).iter().any(|it| matches!(it, Remark::Parked(_)));
             self.given_up
                 .extend(names.into_iter().filter(|name| is_parked(name) || self.view.pauses.tables.contains(name)));
         }

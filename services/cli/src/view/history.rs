@@ -19,6 +19,8 @@ pub struct History {
 
 pub struct TableHistory {
     pub name: TableName,
+    /// Each with the last version that had it.
+    pub former_names: Vec<(SchemaVersion, TableName)>,
     pub is_dropped: bool,
     /// Of each version, from the first.
     sequences: Vec<Sequence>,
@@ -67,12 +69,16 @@ impl History {
         for change in changes {
             let new = || TableHistory {
                 name: change.name.clone(),
+                former_names: Vec::new(),
                 is_dropped: false,
                 sequences: Vec::new(),
                 snapshot: None,
                 statement: None,
             };
             let table = self.tables.entry(change.table).or_insert_with(new);
+            if table.name != change.name {
+                table.former_names.push((table.version(), table.name.clone()));
+            }
             (table.name, table.is_dropped) = (change.name.clone(), change.action == Action::Drop);
             table.sequences.resize(change.version.0 as usize, sequence);
             let offsets =

@@ -160,12 +160,19 @@ impl View {
         }
     }
 
-    /// By the table's printed name.
-    pub fn remarks(&self) -> HashMap<&str, Vec<&Remark>> {
+    /// Gives what the services say about a table, also under the former names that the sink has yet to leave behind.
+    pub fn remarks<'a>(&'a self) -> impl Fn(&TableName) -> Vec<&'a Remark> {
         let mut remarks = HashMap::<_, Vec<_>>::new();
         for report in crate::host::Service::NAMES.into_iter().flat_map(|service| self.reports_of(service)) {
             report.remarks.iter().for_each(|(table, remark)| remarks.entry(table.as_str()).or_default().push(remark));
         }
-        remarks
+        move |name| {
+            let id = self.checkpoint.table(name).and_then(|entry| Some(entry.published.as_ref()?.id));
+            let applied =
+                id.and_then(|id| self.tables.get(&id)).map_or(SchemaVersion(0), |stored| stored.writers.version);
+            let former = id.and_then(|id| self.history.tables.get(&id)).into_iter().flat_map(|it| &it.former_names);
+            let names = former.filter(|(last, _)| *last >= applied).map(|(_, name)| name).chain([name]);
+            names.filter_map(|name| remarks.get(name.to_string().as_str())).flatten().copied().collect()
+        }
     }
 }

@@ -6,5 +6,7 @@ fn the_demo_ends_equal() {
     let output = demo.arg("demo").env_remove("DORIS_QUERY_ADDR").env_remove("DORIS_HTTP_ADDR").output().unwrap();
     let narration = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{narration}{}", String::from_utf8_lossy(&output.stderr));
-    assert!(narration.contains("| c03 "), "the new column is not shown:\n{narration}");
+    for shown in ["| c03 ", r#"id = "2": different in balance"#, "repaired by key", "test_dist: replayed"] {
+        assert!(narration.contains(shown), "{shown:?} is not shown:\n{narration}");
+    }
 }

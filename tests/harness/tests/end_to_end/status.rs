@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use lockstep_harness::{Role, Stack};
+use mysql_async::prelude::Queryable;
 use serde_json::Value;
 
 use crate::reader::fill;
@@ -15,7 +16,8 @@ fn says(table: &Value, state: &str, detail: &str) -> bool {
 async fn status_names_each_state_and_the_lag() -> Result<()> {
     let stack = Stack::start("status").await?;
     let mysql = &stack.mysql.sql;
-    let setup = "CREATE DATABASE d; USE d; CREATE TABLE t (id INT PRIMARY KEY, v MEDIUMTEXT); CREATE TABLE big LIKE t";
+    let setup = "CREATE DATABASE d; USE d; CREATE TABLE t (id INT PRIMARY KEY, v MEDIUMTEXT); CREATE TABLE big LIKE t;
+        CREATE TABLE log SELECT 1 v";
     mysql.execute(&format!("{setup}; {}; ANALYZE TABLE big", fill("big", 2000))).await?;
     let mut pipeline = stack.pipeline("d").toml("snapshot.max_rows_per_second = 200").start(&Role::SEPARATE)?;
     pipeline.parked_timeout = pipeline.timeout;
@@ -59,11 +61,10 @@ async fn status_names_each_state_and_the_lag() -> Result<()> {
     mysql.execute("DELETE FROM d.t WHERE id = 4").await?;
     pipeline.wait_for_status("d.t", |table| table["state"] == "streaming" && table["lag_rows"] == 0).await?;
 
-    // The second change comes while the snapshot for the first is open, and must wait for it.
-    mysql.execute("SET binlog_format = STATEMENT; UPDATE d.big SET v = 'a' WHERE id = 1").await?;
-    pipeline.wait_for_status("d.big", |table| table["state"] == "snapshotting").await?;
-    mysql.execute("SET binlog_format = STATEMENT; UPDATE d.big SET v = 'b' WHERE id = 1").await?;
-    pipeline.wait_for_status("d.big", |table| says(table, "stale", "until its next snapshot")).await?;
+    // The lock keeps the scan from beginning.
+    let mut session = mysql.connect().await?;
+    session.query_drop("LOCK TABLES d.log WRITE; UPDATE d.log SET v = 2").await?;
+    pipeline.wait_for_status("d.log", |table| says(table, "stale", "without a key was updated")).await?;
     pipeline.command(&["pause", "d.t"]).await?;
     pipeline.wait_for_status("d.t", |table| table["state"] == "paused").await?;
     stack.finish()

@@ -190,6 +190,17 @@ async fn insert_copies_visible_rows_and_obeys_sequences() {
 }
 
 #[tokio::test]
+async fn insert_widens_values_and_a_long_query_can_be_allowed() {
+    let mut doris = Doris::any().await;
+    doris.sql(&create("x", "id INT NOT NULL, n DECIMAL(4,1), d DATE, v VARCHAR(2)", "")).await;
+    doris.sql(&create("wide", "id BIGINT NOT NULL, n DECIMAL(9,2), d DATETIME(0), v STRING", "")).await;
+    doris.ok("x", &[], r#"{"id":1,"n":"2.5","d":"2024-02-29","v":"ab"}"#).await;
+    doris.sql("INSERT INTO wide (id, n, d, v) SELECT id, n, d, v FROM x").await;
+    doris.sql("SET query_timeout = 86400").await;
+    assert_eq!(doris.rows("wide").await, ["1,2.50,2024-02-29 00:00:00,ab"]);
+}
+
+#[tokio::test]
 async fn delete_by_key() {
     let mut doris = Doris::with_x("INT").await;
     doris.ok("x", &[], "{\"id\":9}\n{\"id\":10}").await;

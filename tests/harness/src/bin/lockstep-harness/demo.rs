@@ -1,7 +1,7 @@
 //! A narrated tour of the pipeline.
 
 use anyhow::Result;
-use lockstep_harness::{Role, Sql};
+use lockstep_harness::{Pipeline, Role, Sql};
 use mysql_async::Row;
 
 use crate::playground::{self, DATABASE, DorisChoice};
@@ -65,10 +65,37 @@ pub async fn run(doris: DorisChoice) -> Result<()> {
         show(doris, step.table).await?;
     }
 
+    println!("\n{}. Someone damages the warehouse, and verify finds and repairs it\n", STEPS.len() + 1);
+    let table = format!("{DATABASE}.test_dist");
+    if stack.doris.stand_in.is_some() {
+        println!("   A Stream Load by hand sets the balance of row 2 to 0");
+        stack.doris.damage(&table, "id = 2", serde_json::json!({"balance": 0})).await?;
+    }
+    run_in_doris(doris, &format!("delete from {table} where id = 4")).await?;
+    operate(&pipeline, &["verify", "--repair", &table]).await?;
+    show(doris, "test_dist").await?;
+
+    println!("\n{}. Someone drops a table, and replay brings it back from Kafka, across the ALTER\n", STEPS.len() + 2);
+    run_in_doris(doris, &format!("drop table {table}")).await?;
+    operate(&pipeline, &["replay", &table]).await?;
+    show(doris, "test_dist").await?;
+
+    pipeline.wait_until_equal().await?;
     pipeline.terminate().await?;
     pipeline.comparison.ensure_equal().await?;
     println!("\nCompared every table, column and value: MySQL and {doris_kind} are equal.");
     stack.finish()
+}
+
+async fn run_in_doris(doris: &Sql, statement: &str) -> Result<()> {
+    println!("   doris> {statement};");
+    doris.execute(statement).await
+}
+
+async fn operate(pipeline: &Pipeline, arguments: &[&str]) -> Result<()> {
+    println!("   $ lockstep {}", arguments.join(" "));
+    pipeline.command(arguments).await?.lines().for_each(|line| println!("   {line}"));
+    Ok(())
 }
 
 async fn show(doris: &Sql, table: &str) -> Result<()> {
