@@ -51,6 +51,9 @@ labels:
   {{- $path := splitList "." . -}}
   {{- $_ := required (printf "set config.%s" .) (dig (first $path) (last $path) "" $config | default "") -}}
 {{- end -}}
+{{- if eq (toString $config.mysql.start) "snapshot-only" -}}
+  {{- fail "with config.mysql.start=snapshot-only capture exits, and a Deployment would restart it for ever; use `lockstep run` in a Job" -}}
+{{- end -}}
 {{- range $server, $entries := .Values.secrets -}}
   {{- range $entry, $secret := $entries -}}
     {{- if $secret.name -}}

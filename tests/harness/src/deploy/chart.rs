@@ -19,7 +19,7 @@ const KINDS: &str = "configmaps,deployments,jobs,cronjobs,hpa,pdb,networkpolicie
 const MINIMAL: &str = "helm/lockstep/ci/minimal-values.yaml";
 
 /// A `--set`, and what its refusal must say.
-const MISTAKES: [(&str, &str); 12] = [
+const MISTAKES: [(&str, &str); 13] = [
     ("writer.replica=3", "'replica' not allowed"),
     ("writer.pod.nodeselector.a=b", "'nodeselector' not allowed"),
     ("writer.autoscaling.mode=auto", "/writer/autoscaling/mode"),
@@ -30,6 +30,7 @@ const MISTAKES: [(&str, &str); 12] = [
     ("config.snapshot.connections=many", "/config/snapshot/connections"),
     ("config.doris.password=x", "'password' not allowed"),
     ("config.mysql.address=", "set config.mysql.address"),
+    ("config.mysql.start=snapshot-only", "would restart it for ever"),
     ("secrets.kafka.ca.name=authority", "needs config.kafka.tls"),
     ("alerts.enabled=true", "needs podMonitor.enabled"),
 ];

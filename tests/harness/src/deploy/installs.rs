@@ -49,8 +49,20 @@ async fn build(command: &mut Command, target: &Path) -> Result<String> {
 
 async fn install_with_cargo(outside: &Path, target: &Path, profile: &str) -> Result<PathBuf> {
     let url = reqwest::Url::from_file_path(repository()).ok().context("the checkout has no URL")?;
+    // Unless the commit is named, cargo takes an earlier commit's crates in the target folder for fresh.
+    let commit = stdout_of(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(repository())).await?;
     let mut cargo = Command::new("cargo");
-    cargo.args(["install", "--locked", "--git", url.as_str(), "--profile", profile, "lockstep"]);
+    cargo.args([
+        "install",
+        "--locked",
+        "--git",
+        url.as_str(),
+        "--rev",
+        commit.trim(),
+        "--profile",
+        profile,
+        "lockstep",
+    ]);
     build(cargo.arg("--root").arg(outside).current_dir(outside), target).await?;
     Ok(outside.join("bin/lockstep"))
 }
