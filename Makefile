@@ -1,6 +1,7 @@
 PROFILE ?= release
 SECONDS_EACH ?= 60
 ROWS ?= 1000000
+WORKLOAD ?= tests/bench/orders.sql
 SEED ?= 1
 RUNS ?= 25
 FILE ?= tests/scenarios
@@ -9,9 +10,9 @@ DIST_PROFILE ?= release
 CARGO_TARGET_DIR ?= target
 
 HARNESS = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/lockstep-harness
-SCRIPTS = .ci/run deploy/dist deploy/real-doris tests/parsers/run $(addprefix deploy/stack/,background chromium install kafka mysql pt-online-schema-change tether)
+SCRIPTS = .ci/run deploy/dist deploy/real-doris tests/parsers/run $(addprefix deploy/stack/,background chromium install kafka mysql peer pt-online-schema-change tether)
 
-.PHONY: help docs demo up down scenario matrix sources fuzz chaos parsers scale measure test lint build install
+.PHONY: help docs demo up down scenario matrix sources fuzz chaos parsers scale bench bench-wide test lint build install
 .PHONY: writers real-doris helm-test install-test dist
 
 help: ## List these commands
@@ -52,12 +53,18 @@ parsers: ## Run cargo-fuzz on the DDL parser, the row decoder and the envelope r
 
 scale: build ## Check memory under a 2 GB transaction, a Doris outage, a slow Doris and 2,000 tables
 	@$(HARNESS) scale
+
 chaos: override PROFILE = dev
-chaos: build ## The same, while services and servers are killed, frozen and cut off: SEED=1 RUNS=25
+chaos: build ## Run random DDL and DML while services and servers are killed, frozen and cut off: SEED=1 RUNS=25
 	@$(HARNESS) chaos --seed $(SEED) --runs $(RUNS)
 
-measure: build ## Measure speed and memory on the snapshot and binlog paths: ROWS=1000000
-	@$(HARNESS) measure --rows $(ROWS)
+bench: RUNS = 3
+bench: build ## Measure Lockstep, Debezium and Flink CDC side by side: WORKLOAD=tests/bench/orders.sql ROWS=1000000 RUNS=3
+	@deploy/stack/install mysql-8.0 debezium flink
+	@$(HARNESS) bench $(WORKLOAD) --rows $(ROWS) --runs $(RUNS) --ratios $(CARGO_TARGET_DIR)/bench.json
+
+bench-wide: build ## Time everything else at a usual size and at ten times that, or some of it: PARTS="shapes paths tables ddl delay"
+	@$(HARNESS) bench-wide $(PARTS)
 
 writers: override PROFILE = dev
 writers: build ## Measure throughput with 1 to 8 writers, against a stand-in that limits each load's speed

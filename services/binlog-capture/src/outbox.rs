@@ -8,7 +8,7 @@ use lockstep_kafka::{Batch, Cluster, Offsets, Tenure, Transactions, partitions_o
 use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{
     Action, Clock, DdlRecord, DeadLetter, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange,
-    TableId, partition_of,
+    TableId, Written, partition_of,
 };
 
 use crate::catalog::Published;
@@ -44,6 +44,7 @@ pub struct Outbox {
     topics: Vec<Topic>,
     topic_ids: HashMap<String, TopicId>,
     unsent: Vec<TopicId>,
+    written: Written,
     pub clock: Clock,
     pub ddl_records: u64,
     pub uncommitted_bytes: usize,
@@ -60,6 +61,7 @@ impl Outbox {
             topics: Vec::new(),
             topic_ids: HashMap::new(),
             unsent: Vec::new(),
+            written: Written { topics: Vec::new(), all: true },
             clock: Clock::default(),
             ddl_records: 0,
             uncommitted_bytes: 0,
@@ -189,6 +191,8 @@ impl Outbox {
 
     pub fn ddl(&mut self, changes: Vec<TableChange>, statement: &Statement) -> Result<()> {
         let key = serde_json::json!({"databaseName": changes[0].name.database}).to_string();
+        // A fence can lie behind a record that someone else wrote.
+        self.written.topics.extend(changes.iter().flat_map(|change| &change.fence).map(|fence| fence.topic.clone()));
         let record = DdlRecord { sequence: self.clock.tick(), changes }.encode(statement);
         self.ddl_records += 1;
         self.transactions.send(&self.cluster.topics.ddl(), &key, Some(&record))
@@ -198,11 +202,20 @@ impl Outbox {
         for id in self.unsent.drain(..) {
             let topic = &mut self.topics[id.0];
             topic.listed_as_unsent = false;
+            self.written.topics.push(topic.name.clone());
             for (partition, batch) in
                 topic.batches.iter_mut().map(std::mem::take).enumerate().filter(|(_, batch)| batch.size() > 0)
             {
                 self.transactions.send_batch(&topic.name, partition, batch)?;
             }
+        }
+        let written = std::mem::take(&mut self.written);
+        if (written.all || !written.topics.is_empty()) && self.row_topics.count() >= Written::FROM_TOPICS {
+            self.transactions.send(
+                &self.cluster.topics.reports(),
+                Written::KEY,
+                Some(&lockstep_wire::encode(&written)),
+            )?;
         }
         let topic = self.cluster.topics.checkpoint();
         for (key, value) in self.row_topics.checkpoint_changes().into_iter().chain(checkpoint) {

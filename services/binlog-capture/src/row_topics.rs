@@ -138,6 +138,11 @@ impl RowTopics {
         }
     }
 
+    /// It never falls.
+    pub fn count(&self) -> usize {
+        self.known.len()
+    }
+
     pub fn set_dropped(&mut self, topic: &str, at: Option<u64>) {
         self.edit(topic, |usage| usage.dropped_at = at);
     }

@@ -69,17 +69,13 @@ fn list_of(places: &[Place]) -> Result<TopicPartitionList> {
     partition_list(places.iter().map(|(topic, index, offset)| (topic.as_str(), *index, Offset::Offset(*offset))))
 }
 
-fn at_next(partition: &Partition) -> Result<TopicPartitionList> {
-    partition_list([(partition.topic.as_str(), partition.index, Offset::Offset(partition.next))])
-}
-
 pub struct Group {
     // Dropped before the consumer closes.
     rebalances: Receiver<Result<Rebalance>>,
     pub consumer: Arc<BaseConsumer<Callbacks>>,
     /// Asked for, and not yet given back.
     revoking: Option<Vec<Place>>,
-    topics: BTreeSet<String>,
+    pub topics: BTreeSet<String>,
     subscribed: Instant,
     /// When the broker last accepted a commit, which only a member's can be.
     confirmed: Option<Instant>,
@@ -176,23 +172,30 @@ impl Group {
         Ok(is_taken)
     }
 
-    pub fn pause(&self, partition: &Partition) -> Result<()> {
-        self.consumer.pause(&at_next(partition)?)?;
-        self.seek(partition)
+    /// They go on from these offsets.
+    pub fn pause(&self, places: &[Place]) -> Result<()> {
+        if !places.is_empty() {
+            self.consumer.pause(&list_of(places)?)?;
+            self.seek(places)?;
+        }
+        Ok(())
     }
 
-    pub fn resume(&self, partition: &Partition) -> Result<()> {
-        Ok(self.consumer.resume(&at_next(partition)?)?)
+    pub fn resume(&self, places: &[Place]) -> Result<()> {
+        if !places.is_empty() {
+            self.consumer.resume(&list_of(places)?)?;
+        }
+        Ok(())
     }
 
-    pub fn seek(&self, partition: &Partition) -> Result<()> {
-        let sought = self.consumer.seek_partitions(at_next(partition)?, TIMEOUT)?;
+    pub fn seek(&self, places: &[Place]) -> Result<()> {
+        let sought = self.consumer.seek_partitions(list_of(places)?, TIMEOUT)?;
         Ok(sought.elements().iter().try_for_each(|element| element.error())?)
     }
 
     /// Starts a partition that stopped on an offset out of range, which a seek cannot.
     pub fn restart(&self, partition: &Partition) -> Result<()> {
-        let list = at_next(partition)?;
+        let list = list_of(&[partition.place()])?;
         unassign(&self.consumer, &list)?;
         Ok(self.consumer.incremental_assign(&list)?)
     }

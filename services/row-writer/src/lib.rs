@@ -6,6 +6,7 @@
 
 mod bad_records;
 mod culprit;
+mod doze;
 mod group;
 mod handover;
 mod loader;

@@ -1,6 +1,7 @@
 //! Where the writer stands in each partition that it owns.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use lockstep_telemetry::Parked;
 use lockstep_wire::{SchemaVersion, Sequence, TableId};
@@ -34,6 +35,19 @@ pub struct Partition {
     pub is_at_a_row: bool,
     pub committed: i64,
     pub hold: Option<Hold>,
+    /// When it last moved, or capture said that it would.
+    pub stirred: Instant,
+    pub is_dozing: bool,
+}
+
+impl Partition {
+    pub fn place(&self) -> crate::group::Place {
+        (self.topic.clone(), self.index, self.next)
+    }
+
+    pub fn is_quiet_since(&self, instant: Instant) -> bool {
+        !self.is_dozing && self.hold.is_none() && self.committed == self.next && self.stirred < instant
+    }
 }
 
 #[derive(Default)]
@@ -48,12 +62,28 @@ impl Partitions {
         self.ids.get(topic)?.iter().find(|(known, _)| *known == index).map(|&(_, id)| id)
     }
 
+    pub fn of_topic(&self, topic: &str) -> impl Iterator<Item = PartitionId> {
+        self.ids.get(topic).into_iter().flatten().map(|&(_, id)| id)
+    }
+
     pub fn assign(&mut self, topic: String, index: i32, committed: i64) {
         self.revoke(&topic, index);
         self.assignments += 1;
         let id = PartitionId(self.assignments);
         self.ids.entry(topic.clone()).or_default().push((index, id));
-        self.owned.insert(id, Partition { topic, index, next: committed, is_at_a_row: false, committed, hold: None });
+        self.owned.insert(
+            id,
+            Partition {
+                topic,
+                index,
+                next: committed,
+                is_at_a_row: false,
+                committed,
+                hold: None,
+                stirred: Instant::now(),
+                is_dozing: false,
+            },
+        );
     }
 
     pub fn revoke(&mut self, topic: &str, index: i32) {

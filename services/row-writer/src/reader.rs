@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_kafka::{Cluster, Offsets, positions};
+use lockstep_wire::Written;
 use rdkafka::consumer::BaseConsumer;
 
 use crate::group::{Callbacks, Group, Rebalance};
@@ -71,7 +73,7 @@ impl Reader {
         let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
         (partition.next, partition.hold, partition.is_at_a_row) = (offset, Some(hold), false);
         self.held.insert(id);
-        self.group.pause(partition)
+        self.group.pause(&[partition.place()])
     }
 
     pub fn release_where(&mut self, is_over: impl Fn(&Partition, &Hold) -> bool) -> Result<()> {
@@ -85,10 +87,44 @@ impl Reader {
         match self.partitions.owned.get_mut(&id) {
             Some(partition) if self.held.remove(&id) => {
                 partition.hold = None;
-                self.group.resume(partition)
+                self.group.resume(&[partition.place()])
             }
             _ => Ok(()),
         }
+    }
+
+    /// The partitions that are awake, have nothing buffered, and have not moved for so long.
+    pub fn quiet_for(&self, time: Duration) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        let since = Instant::now() - time;
+        self.partitions.owned.iter().filter(move |(_, it)| it.is_quiet_since(since)).map(|(&id, it)| (id, it))
+    }
+
+    /// Takes the ends that partitions had after `asked`.
+    pub fn doze(&mut self, asked: Instant, ends: Vec<(PartitionId, i64)>) -> Result<()> {
+        let mut places = Vec::new();
+        for (id, end) in ends {
+            if let Some(it) = self.partitions.owned.get_mut(&id).filter(|it| it.is_quiet_since(asked) && it.next == end)
+            {
+                it.is_dozing = true;
+                places.push(it.place());
+            }
+        }
+        tracing::debug!("{} partitions doze", self.partitions.owned.values().filter(|it| it.is_dozing).count());
+        self.group.pause(&places)
+    }
+
+    pub fn wake(&mut self, written: &Written) -> Result<()> {
+        let ids: Vec<_> = match written.all {
+            true => self.partitions.owned.keys().copied().collect(),
+            false => written.topics.iter().flat_map(|topic| self.partitions.of_topic(topic)).collect(),
+        };
+        let mut places = Vec::new();
+        for id in ids {
+            let Some(it) = self.partitions.owned.get_mut(&id) else { continue };
+            it.stirred = Instant::now();
+            places.extend(std::mem::take(&mut it.is_dozing).then(|| it.place()));
+        }
+        self.group.resume(&places)
     }
 
     /// Reads dropped rows again.
@@ -96,7 +132,7 @@ impl Reader {
         for (id, offset) in origins {
             if let Some(partition) = self.partitions.owned.get_mut(&id).filter(|partition| offset < partition.next) {
                 partition.next = offset;
-                self.group.seek(partition)?;
+                self.group.seek(&[partition.place()])?;
                 self.release(id)?;
             }
         }
@@ -139,7 +175,7 @@ impl Reader {
         let mut asked: Vec<_> = turn.chain(self.before_marker.drain()).collect();
         asked.sort_unstable();
         asked.dedup();
-        asked.retain(|id| self.owns(*id) && !self.held.contains(id));
+        asked.retain(|id| self.owns(*id) && !self.held.contains(id) && !self.partition(*id).is_dozing);
         let places: Vec<_> = asked.iter().map(|&id| (&*self.partition(id).topic, self.partition(id).index)).collect();
         for (position, id) in positions(&self.group.consumer, &places)?.into_iter().zip(asked) {
             if let Some(partition) = self.partitions.owned.get_mut(&id) {
@@ -164,7 +200,7 @@ impl Reader {
             return Ok(false);
         }
         for (id, offset) in safe {
-            self.partitions.owned.entry(id).and_modify(|partition| partition.committed = offset);
+            self.partitions.owned.entry(id).and_modify(|it| (it.committed, it.stirred) = (offset, Instant::now()));
         }
         Ok(true)
     }
@@ -189,7 +225,7 @@ impl Reader {
         }
         self.held.clear();
         self.partitions.owned.values_mut().try_for_each(|partition| {
-            partition.hold = None;
+            (partition.hold, partition.is_dozing) = (None, false);
             self.group.restart(partition)
         })
     }

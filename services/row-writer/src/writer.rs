@@ -12,6 +12,7 @@ use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 
+use crate::doze::{self, Dozing};
 use crate::loader::{Ended, Loader, Sent};
 use crate::partitions::{Hold, Mark, Partition, PartitionId};
 use crate::reader::Reader;
@@ -38,6 +39,7 @@ pub struct Writer<'a> {
     pub(crate) sender: Sender,
     /// Loads that ended when we may no longer have been a member. The next commit tells.
     pub(crate) doubts: Vec<Sent>,
+    dozing: Option<Dozing>,
     topics_changed: bool,
     /// Whether an offset may have become safe since the last commit.
     pub(crate) progressed: bool,
@@ -53,6 +55,7 @@ impl<'a> Writer<'a> {
             sender: Sender::new(cluster),
             reader: Reader::join(cluster, &config.doris.sink)?,
             doubts: Vec::new(),
+            dozing: None,
             topics_changed: false,
             progressed: false,
             last_commit: Instant::now(),
@@ -80,6 +83,13 @@ impl<'a> Writer<'a> {
     pub async fn step(&mut self) -> Result<()> {
         if self.reader.group.may_subscribe() && std::mem::take(&mut self.topics_changed) {
             self.reader.group.subscribe(self.loader.topics())?;
+        }
+        match &mut self.dozing {
+            Some(dozing) => dozing.step(&mut self.reader)?,
+            None if self.reader.group.topics.len() >= doze::FROM_TOPICS => {
+                self.dozing = Some(Dozing::start(self.cluster)?)
+            }
+            None => {}
         }
         self.poll().await?;
         while let Some(revoked) = self.reader.follow_rebalances()? {

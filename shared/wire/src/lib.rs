@@ -19,5 +19,5 @@ pub use format::{FORMAT, FormatError, decode, encode};
 pub use history::Statement;
 pub use ids::{Clock, SEQUENCE_COLUMN, SchemaVersion, Sequence, TableId, short_hash, unix_millis};
 pub use partition::partition_of;
-pub use report::{ROW_WITH_KEY, Remark, Report};
+pub use report::{ROW_WITH_KEY, Remark, Report, Written};
 pub use topics::{PASSING_SINK, Topics, collision_form};

@@ -1,4 +1,4 @@
-//! What each process tells operators about itself, on the reports topic. Nothing in the pipeline depends on it.
+//! The records of the reports topic, none of which the data depends on.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Starts the part of a remark that names a row.
 pub const ROW_WITH_KEY: &str = "the row with key";
 
+/// What a process tells operators about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub process: String,
@@ -35,4 +36,18 @@ impl Report {
     pub const INTERVAL: Duration = Duration::from_secs(5);
     /// One that is silent for longer is taken for dead.
     pub const LIFETIME: Duration = Duration::from_secs(20);
+}
+
+/// The row topics that a transaction of capture has written to. It wakes writers that have stopped asking for them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    pub topics: Vec<String>,
+    /// Any may have records, as of a transaction that was aborted.
+    pub all: bool,
+}
+
+impl Written {
+    pub const KEY: &str = "written";
+    /// With fewer topics, capture sends none.
+    pub const FROM_TOPICS: usize = 50;
 }

@@ -19,6 +19,7 @@
 //! # }
 //! ```
 
+pub mod bench;
 mod certificates;
 pub mod chaos;
 mod compare;

@@ -20,9 +20,13 @@ pub fn stack_script(name: &str) -> PathBuf {
 
 /// The `lockstep` of the same profile as this program. Cargo keeps test programs one folder further down.
 pub(crate) fn product() -> Result<PathBuf> {
+    built("lockstep")
+}
+
+pub(crate) fn built(program: &str) -> Result<PathBuf> {
     let this = env::current_exe()?;
     let folder = this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).context("no target folder")?;
-    let product = folder.join("lockstep");
+    let product = folder.join(program);
     ensure!(product.exists(), "{} is not built; run `make test`", product.display());
     Ok(product)
 }

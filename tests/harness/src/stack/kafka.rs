@@ -43,7 +43,7 @@ impl Kafka {
     }
 
     /// `variables` are those of the stack's script.
-    pub(super) async fn start_with(dir: &RunDir, variables: &[(&str, String)]) -> Result<Self> {
+    pub(crate) async fn start_with(dir: &RunDir, variables: &[(&str, String)]) -> Result<Self> {
         let mut broker = Broker::new(dir)?;
         broker.process.command().envs(variables.iter().cloned());
         Self::of(vec![broker]).await

@@ -19,6 +19,7 @@ mod kafka_admin;
 mod kafka_faults;
 mod keep;
 mod loads;
+mod many_tables;
 mod monitoring;
 mod mysql_outages;
 mod neighbours;

@@ -1,7 +1,6 @@
 //! The program behind the Makefile's commands.
 
 mod demo;
-mod measure;
 mod playground;
 mod scale;
 mod writers;
@@ -12,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use lockstep_harness::{Release, Stack, chaos, deploy, fuzz, scenario};
+use lockstep_harness::{Release, Stack, bench, chaos, deploy, fuzz, scenario};
 use playground::DorisChoice;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -47,11 +46,12 @@ enum Command {
     Fuzz(Seeds),
     /// The same, with random faults. Needs a dev build, for its failpoints.
     Chaos(Seeds),
-    /// Measure capture and the writer on the snapshot and binlog paths.
-    Measure {
-        /// Rounded up to a multiple of 1000.
-        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=2_000_000_000))]
-        rows: u32,
+    /// Measure Lockstep, Debezium and Flink CDC side by side.
+    Bench(bench::Options),
+    /// Time everything else at a usual size and at ten times that.
+    BenchWide {
+        /// With none, all are run.
+        parts: Vec<bench::wide::Part>,
     },
     /// Check each service's memory under large inputs.
     Scale {
@@ -123,7 +123,8 @@ async fn run(command: Command) -> Result<bool> {
         }
         Command::Chaos(Seeds { seed, runs }) => Ok(chaos::run(seed, runs).await?.failed_seeds.is_empty()),
         Command::Fuzz(Seeds { seed, runs }) => Ok(fuzz::run(seed, runs).await?.failed_seeds.is_empty()),
-        Command::Measure { rows } => measure::run(rows).await.map(|()| true),
+        Command::Bench(options) => bench::run(&options).await.map(|()| true),
+        Command::BenchWide { parts } => bench::wide::run(&parts).await.map(|()| true),
         Command::Scale { cases } => Ok(scale::run(&cases).await),
         Command::Writers => writers::run().await.map(|()| true),
         Command::Helm { parts } => Ok(deploy::test(&parts).await),
