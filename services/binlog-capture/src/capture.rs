@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
 use lockstep_config::{Config, Start};
-use lockstep_kafka::{Follower, Tenure};
+use lockstep_kafka::{Follower, ROUND_BYTES, Tenure};
 use lockstep_table::{Charset, TableName};
 use lockstep_telemetry::metrics::{self, ONLY};
 use lockstep_telemetry::{Parked, failpoint};
@@ -31,7 +31,8 @@ use crate::transaction::{Transaction, Withheld};
 /// Rows wait at most about this long for their commit.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(40);
 const LONGEST_REST: Duration = Duration::from_secs(1);
-const COMMIT_BYTES: usize = 12 << 20;
+/// A commit stops the flow, so rows that come faster than two rounds in that time, as from a backlog, wait longer.
+const BACKLOG_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 /// An idle or filtered-out source still moves the checkpoint, or its binlog would be purged under us.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
 const BUSY_TICK: Duration = Duration::from_millis(10);
@@ -138,7 +139,7 @@ impl Capture<'_> {
         while let Some(event) = next {
             self.on_event(event.context("MySQL closed the binlog")?.context("cannot read the binlog")?).await?;
             self.last_event = Instant::now();
-            let goes_on = self.last_event - started < BUSY_TICK && self.outbox.uncommitted_bytes < COMMIT_BYTES;
+            let goes_on = self.last_event - started < BUSY_TICK;
             next = goes_on.then(|| tokio::task::unconstrained(stream.next()).now_or_never()).flatten();
         }
         Ok(())
@@ -157,9 +158,10 @@ impl Capture<'_> {
         if !has_news && at == Some(self.position.at) {
             metrics::CAPTURE_SOURCE_TIME.with_label_values(ONLY).set(self.source_seconds as i64);
         }
+        let interval =
+            if self.outbox.uncommitted_bytes > 2 * ROUND_BYTES { BACKLOG_COMMIT_INTERVAL } else { COMMIT_INTERVAL };
         self.is_urgent
-            || self.outbox.uncommitted_bytes >= COMMIT_BYTES
-            || (has_news && when.elapsed() >= COMMIT_INTERVAL + self.snapshots.stale.commit_delay())
+            || (has_news && when.elapsed() >= interval + self.snapshots.stale.commit_delay())
             || (!has_news && at != Some(self.position.at) && when.elapsed() >= CHECKPOINT_INTERVAL)
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_kafka::{Batch, Cluster, Offsets, Tenure, Transactions, partitions_of};
+use lockstep_kafka::{Batch, Cluster, Offsets, ROUND_BYTES, Tenure, Transactions, partitions_of};
 use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{
     Action, Clock, DdlRecord, DeadLetter, Fence, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion, Statement, TableChange,
@@ -14,9 +14,6 @@ use lockstep_wire::{
 use crate::catalog::Published;
 use crate::checkpoint::Write;
 use crate::row_topics::RowTopics;
-
-/// Large enough to spread a call's cost, small enough that compression runs while we decode.
-const BATCH_BYTES: usize = 256 << 10;
 
 /// A change that is decided but has no version or fence yet.
 #[derive(Debug)]
@@ -44,6 +41,7 @@ pub struct Outbox {
     topics: Vec<Topic>,
     topic_ids: HashMap<String, TopicId>,
     unsent: Vec<TopicId>,
+    unsent_bytes: usize,
     written: Written,
     pub clock: Clock,
     pub ddl_records: u64,
@@ -61,7 +59,8 @@ impl Outbox {
             topics: Vec::new(),
             topic_ids: HashMap::new(),
             unsent: Vec::new(),
-            written: Written { topics: Vec::new(), all: true },
+            unsent_bytes: 0,
+            written: Written { all: true, ..Written::default() },
             clock: Clock::default(),
             ddl_records: 0,
             uncommitted_bytes: 0,
@@ -122,7 +121,7 @@ impl Outbox {
         let sequence = self.clock.tick();
         let sequence_key = key.is_empty().then(|| format!("{{\"{SEQUENCE_COLUMN}\":{}}}", sequence.0));
         let key = sequence_key.as_ref().map_or(key, String::as_bytes);
-        let Topic { name, batches, listed_as_unsent } = &mut self.topics[topic.0];
+        let Topic { batches, listed_as_unsent, .. } = &mut self.topics[topic.0];
         if !std::mem::replace(listed_as_unsent, true) {
             self.unsent.push(topic);
         }
@@ -131,10 +130,25 @@ impl Outbox {
         let size = batch.size();
         batch.push(key, |out| stamp.write(out, op, images[0], images[1], row, sequence));
         self.uncommitted_bytes += batch.size() - size;
-        if batch.size() >= BATCH_BYTES {
-            let full = std::mem::replace(batch, Batch::with_capacity(BATCH_BYTES + BATCH_BYTES / 16));
-            self.transactions.send_batch(name, partition, full)?;
+        self.unsent_bytes += batch.size() - size;
+        if self.unsent_bytes >= ROUND_BYTES {
+            self.send_round()?;
         }
+        Ok(())
+    }
+
+    /// It is compressed and sent while the next is decoded.
+    fn send_round(&mut self) -> Result<()> {
+        self.transactions.end_round(|| self.row_topics.watch.check())?;
+        for id in self.unsent.drain(..) {
+            let Topic { name, batches, listed_as_unsent } = &mut self.topics[id.0];
+            *listed_as_unsent = false;
+            self.written.topics.insert(name.clone());
+            for (partition, batch) in batches.iter_mut().enumerate().filter(|(_, batch)| batch.size() > 0) {
+                self.transactions.send_batch(name, partition, batch.take())?;
+            }
+        }
+        self.unsent_bytes = 0;
         Ok(())
     }
 
@@ -199,16 +213,7 @@ impl Outbox {
     }
 
     pub fn commit(&mut self, checkpoint: Vec<Write>) -> Result<()> {
-        for id in self.unsent.drain(..) {
-            let topic = &mut self.topics[id.0];
-            topic.listed_as_unsent = false;
-            self.written.topics.push(topic.name.clone());
-            for (partition, batch) in
-                topic.batches.iter_mut().map(std::mem::take).enumerate().filter(|(_, batch)| batch.size() > 0)
-            {
-                self.transactions.send_batch(&topic.name, partition, batch)?;
-            }
-        }
+        self.send_round()?;
         let written = std::mem::take(&mut self.written);
         if (written.all || !written.topics.is_empty()) && self.row_topics.count() >= Written::FROM_TOPICS {
             self.transactions.send(
@@ -221,7 +226,8 @@ impl Outbox {
         for (key, value) in self.row_topics.checkpoint_changes().into_iter().chain(checkpoint) {
             self.transactions.send(&topic, &key, value.as_deref())?;
         }
-        self.transactions.commit_while(|| self.row_topics.watch.check())?;
+        self.transactions.end_round(|| self.row_topics.watch.check())?;
+        self.transactions.commit()?;
         self.uncommitted_bytes = 0;
         Ok(())
     }

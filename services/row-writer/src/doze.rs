@@ -45,7 +45,7 @@ impl Dozing {
     }
 
     pub fn step(&mut self, reader: &mut Reader) -> Result<()> {
-        let mut woken = Written { topics: Vec::new(), all: self.woke_all.elapsed() > LONGEST };
+        let mut woken = Written { all: self.woke_all.elapsed() > LONGEST, ..Written::default() };
         while let Some(record) = self.signals.try_next()? {
             if record.key == Written::KEY {
                 let Written { topics, all } = lockstep_wire::decode(&record.value.unwrap_or_default())?;

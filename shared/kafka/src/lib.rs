@@ -24,7 +24,7 @@ pub use describe::{Description, Presence, TopicUuid};
 pub use follower::{Follower, Record};
 pub use offsets::{Offsets, partition_list, partitions_of};
 pub use position::positions;
-pub use producer::{Batch, Transactions};
+pub use producer::{Batch, ROUND_BYTES, Transactions};
 pub use provision::Opened;
 pub use requests::{Pauses, Sender};
 pub use spans::{Expired, Next, SpanReader, SpanRecord};

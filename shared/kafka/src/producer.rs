@@ -1,7 +1,10 @@
 //! The transactional producer.
 //!
-//! Invariant: librdkafka reads a sent batch in place, so its bytes are kept until the transaction
-//! has committed or the producer is gone.
+//! Invariant: librdkafka reads a sent batch in place, so its bytes are kept until Kafka has
+//! acknowledged it or the producer is gone.
+//!
+//! librdkafka keeps one request in flight for each partition, and spins while another is ready. So rows are sent in
+//! rounds, of one request for each partition, and each round waits for the one before.
 
 #![allow(unsafe_code, reason = "rdkafka has no safe form of rd_kafka_produce_batch")]
 
@@ -19,6 +22,8 @@ use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use crate::{Cluster, TIMEOUT, Tenure};
 
+/// Enough to spread the cost of a request, and little enough to stay in the cache.
+pub const ROUND_BYTES: usize = 2 << 20;
 const FAILED: &str = "the Kafka transaction failed";
 
 /// Records for one partition, packed into one buffer.
@@ -27,15 +32,28 @@ pub struct Batch {
     bytes: Vec<u8>,
     /// The length of each record's key and value.
     records: Vec<(usize, usize)>,
+    /// The bytes and records of the batch before it.
+    expected: (usize, usize),
 }
 
 impl Batch {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), records: Vec::new() }
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    /// Leaves an empty batch, which makes room for as much again at its first record.
+    pub fn take(&mut self) -> Self {
+        let expected = (self.bytes.len().min(ROUND_BYTES), self.records.len());
+        std::mem::replace(self, Self { expected, ..Self::default() })
     }
 
     /// `value` appends the record's value.
+    #[inline]
     pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
+        if self.records.is_empty() {
+            self.bytes.reserve(self.expected.0 + self.expected.0 / 8);
+            self.records.reserve(self.expected.1 + self.expected.1 / 8);
+        }
         self.bytes.extend_from_slice(key);
         let start = self.bytes.len();
         value(&mut self.bytes);
@@ -93,10 +111,11 @@ impl Transactions {
             ("transaction.timeout.ms", "120000"),
             ("compression.type", codec),
             ("compression.level", if codec == "zstd" { "1" } else { "-1" }),
-            ("batch.size", "524288"),
-            ("linger.ms", "5"),
+            ("batch.size", &(2 * ROUND_BYTES).to_string()),
+            ("batch.num.messages", "1000000"),
+            ("linger.ms", "1"),
             ("delivery.report.only.error", "true"),
-            // Callers bound a transaction's size, so the queue never needs to refuse.
+            // Callers bound a round's size, so the queue never needs to refuse.
             ("queue.buffering.max.messages", "0"),
             ("queue.buffering.max.kbytes", &i32::MAX.to_string()),
         ];
@@ -162,15 +181,8 @@ impl Transactions {
         self.handles.remove(topic);
     }
 
-    pub fn commit(&mut self) -> Result<()> {
-        self.commit_while(|| Ok(()))
-    }
-
-    /// Stops waiting for the brokers when `is_hopeful` fails.
-    pub fn commit_while(&mut self, is_hopeful: impl Fn() -> Result<()>) -> Result<()> {
-        if !self.open {
-            return Ok(());
-        }
+    /// Waits until all that was sent is acknowledged or refused, or until `is_hopeful` fails.
+    pub fn end_round(&mut self, is_hopeful: impl Fn() -> Result<()>) -> Result<()> {
         // rdkafka's own flush sleeps 100 ms whenever a message is in flight.
         let started = Instant::now();
         while self.producer.in_flight_count() > 0 {
@@ -180,10 +192,18 @@ impl Transactions {
             is_hopeful()?;
             ensure!(started.elapsed() < TIMEOUT * 6, "Kafka does not acknowledge records");
         }
+        self.sent.clear();
+        Ok(())
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if !self.open {
+            return Ok(());
+        }
+        self.end_round(|| Ok(()))?;
         failpoint!("before-commit");
         self.producer.commit_transaction(TIMEOUT * 2).context(FAILED)?;
         failpoint!("after-commit");
-        self.sent.clear();
         self.open = false;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The records of the reports topic, none of which the data depends on.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -41,7 +42,7 @@ impl Report {
 /// The row topics that a transaction of capture has written to. It wakes writers that have stopped asking for them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Written {
-    pub topics: Vec<String>,
+    pub topics: BTreeSet<String>,
     /// Any may have records, as of a transaction that was aborted.
     pub all: bool,
 }
