@@ -35,6 +35,8 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const BACKLOG_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 /// An idle or filtered-out source still moves the checkpoint, or its binlog would be purged under us.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
+/// Once the rows at hand are taken, the next ones get this long to gather, because each wake-up has its cost.
+const GATHER: Duration = Duration::from_millis(1);
 const BUSY_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(100);
 
@@ -136,11 +138,15 @@ impl Capture<'_> {
         stream: &mut BinlogStream,
     ) -> Result<()> {
         let (started, mut next) = (Instant::now(), Some(first));
+        let bytes_before = self.outbox.uncommitted_bytes;
         while let Some(event) = next {
             self.on_event(event.context("MySQL closed the binlog")?.context("cannot read the binlog")?).await?;
             self.last_event = Instant::now();
             let goes_on = self.last_event - started < BUSY_TICK;
             next = goes_on.then(|| tokio::task::unconstrained(stream.next()).now_or_never()).flatten();
+        }
+        if self.outbox.uncommitted_bytes > bytes_before && self.last_event - started < GATHER {
+            std::thread::sleep(GATHER);
         }
         Ok(())
     }

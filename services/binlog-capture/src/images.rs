@@ -1,6 +1,6 @@
 //! One changed row's images, as JSON.
 
-use lockstep_rows::{BinlogDecoder, RowError};
+use lockstep_rows::{BinlogDecoder, RowError, Spans};
 use lockstep_wire::{Op, RowStamp, fields};
 use mysql_async::binlog::events::RowsEventData;
 
@@ -18,6 +18,7 @@ pub struct Scratch {
     /// Otherwise the images have only their keys.
     pub is_whole: bool,
     pub stamp: RowStamp,
+    spans: Spans,
 }
 
 impl Scratch {
@@ -43,12 +44,14 @@ impl Scratch {
         watched: &[usize],
     ) -> Result<bool, RowError> {
         self.clear(true);
-        if op != Op::Create {
-            decoder.row(data, &mut self.before.row, &mut self.before.key)?;
-        }
-        if op != Op::Delete {
-            decoder.row(data, &mut self.after.row, &mut self.after.key)?;
-        }
+        let Self { before, after, spans, .. } = self;
+        match op {
+            Op::Update => {
+                decoder.update(data, [&mut before.row, &mut after.row], [&mut before.key, &mut after.key], spans)
+            }
+            Op::Delete => decoder.row(data, &mut before.row, &mut before.key),
+            Op::Create | Op::Read => decoder.row(data, &mut after.row, &mut after.key),
+        }?;
         let pairs = fields(&self.before.row).zip(fields(&self.after.row)).enumerate();
         let mut reaching = pairs.take(watched.iter().max().map_or(0, |last| last + 1));
         Ok(reaching.any(|(place, (was, now))| was != now && watched.contains(&place)))

@@ -39,6 +39,7 @@ mod upkeep;
 use anyhow::Result;
 use lockstep_config::Config;
 use lockstep_telemetry::Readiness;
+use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 
 pub use crate::catalog::{Entry, Published};
@@ -49,14 +50,24 @@ pub use crate::source::{Definition, Source};
 
 pub const NAME: &str = "binlog-capture";
 
-/// Blocks its thread while it commits to Kafka. Sets off `accepted` once the pipeline's topics are known to be of this MySQL.
-pub async fn run(
+/// Blocks its thread. Sets off `accepted` once the pipeline's topics are known to be of this MySQL.
+///
+/// The thread waits on the binlog's socket itself, so that each packet does not wake a second one. All else stays on
+/// the shared runtime, and goes on while this thread waits for Kafka.
+pub fn run(
     config: &Config,
     readiness: &Readiness,
     accepted: &CancellationToken,
     shutdown: &CancellationToken,
 ) -> Result<()> {
-    let (capture, stream, requests) = start::start(config, accepted).await?;
-    readiness.set_ready();
-    capture.run(stream, requests, shutdown).await
+    let shared = Handle::current();
+    tokio::task::block_in_place(|| {
+        let own = Builder::new_current_thread().enable_all().build()?;
+        own.block_on(async {
+            let _entered = shared.enter();
+            let (capture, stream, requests) = start::start(config, accepted, own.handle()).await?;
+            readiness.set_ready();
+            capture.run(stream, requests, shutdown).await
+        })
+    })
 }

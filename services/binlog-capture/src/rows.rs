@@ -108,7 +108,7 @@ impl Capture<'_> {
     }
 
     fn publish(&mut self, scratch: &Scratch, route: &Route, outlet: &Outlet, op: Op, row: u32) -> Result<()> {
-        let Scratch { before, after, stamp, is_whole } = scratch;
+        let Scratch { before, after, stamp, is_whole, .. } = scratch;
         let key = if op == Op::Delete { &before.key } else { &after.key };
         let mut send = |op, key: &[u8]| {
             self.snapshots.note_key(outlet.table, key);

@@ -10,6 +10,7 @@ use lockstep_kafka::{Cluster, Follower, Record, Tenure, TopicKind};
 use lockstep_telemetry::Fatal;
 use lockstep_wire::{Request, Sequence, TableId, short_hash};
 use mysql_async::BinlogStream;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken as Latch;
 
 use crate::NAME;
@@ -28,7 +29,11 @@ const OTHER_SOURCE: &str = "this MySQL lacks transactions that are already publi
     is another source, choose another name. After a restore or a lossy failover, point mysql.address at a server that \
     has them, or accept this one with `lockstep resync --all`";
 
-pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<'a>, BinlogStream, Follower)> {
+pub async fn start<'a>(
+    config: &'a Config,
+    accepted: &Latch,
+    stream_runtime: &Handle,
+) -> Result<(Capture<'a>, BinlogStream, Follower)> {
     let mut server = Server::connect(config).await?;
     let monitor = Monitor::start(server.clone()).await?;
     let cluster = Arc::new(Cluster::connect(config, NAME).await?);
@@ -114,7 +119,9 @@ pub async fn start<'a>(config: &'a Config, accepted: &Latch) -> Result<(Capture<
     // MySQL hangs up on a replica when another comes with its id, and staging may have production's name.
     let derived_id = short_hash(&format!("{} {}", &*config.name, cluster.id()?)) as u32 | 1 << 30;
     let replica_id = config.mysql.server_id.map_or(derived_id, Into::into);
+    let entered = stream_runtime.enter();
     let (stream, first) = capture.server.stream(&capture.position, replica_id).await?;
+    drop(entered);
     capture.on_event(first).await?;
     capture.end_read_snapshots().await?;
     capture.last_event = Instant::now();

@@ -47,7 +47,7 @@ impl Service {
             accepted.cancelled().await;
         }
         let once = async || match self {
-            Self::BinlogCapture => lockstep_binlog_capture::run(config, readiness, accepted, shutdown).await,
+            Self::BinlogCapture => lockstep_binlog_capture::run(config, readiness, accepted, shutdown),
             Self::DdlApplier => lockstep_ddl_applier::run(config, readiness, shutdown).await,
             Self::RowWriter => lockstep_row_writer::run(config, readiness, shutdown).await,
         };

@@ -1,10 +1,11 @@
 //! The Doris side of a writer: every table's buffered rows, within one budget of memory and of loads.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use foldhash::HashMap;
 use lockstep_config::{Config, Policy};
 use lockstep_doris::{Frontend, Load, LoadError};
 use lockstep_kafka::Pauses;
@@ -49,7 +50,7 @@ impl Loader {
             sections: config.tables.clone(),
             pauses: Pauses::new(&config.doris.sink),
             frontend: Arc::new(frontend),
-            tables: HashMap::new(),
+            tables: HashMap::default(),
             active: HashSet::new(),
             buffered_bytes: 0,
             attempts: JoinSet::new(),

@@ -1,8 +1,8 @@
 //! Where the writer stands in each partition that it owns.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use lockstep_telemetry::Parked;
 use lockstep_wire::{SchemaVersion, Sequence, TableId};
 
@@ -114,6 +114,6 @@ mod tests {
         partitions.assign("t".into(), 1, 70);
         let [busy, idle] = [0, 1].map(|index| partitions.find("t", index).unwrap());
         let safe = partitions.safe_offsets([(busy, 80), (busy, 60)].into_iter());
-        assert_eq!(safe, HashMap::from([(busy, 60), (idle, 70)]));
+        assert_eq!(safe, HashMap::from_iter([(busy, 60), (idle, 70)]));
     }
 }

@@ -126,7 +126,15 @@ impl Table {
         let batch = self.open.get_or_insert_with(|| {
             let soon = Instant::now() + LINGER;
             let due = self.last_start.map_or(soon, |last| soon.max(last + interval));
-            Batch { body: Vec::new(), rows: 0, origins: Vec::new(), first: row.sequence, due }
+            // Rows that come during a load tend to fill as much, and a body that grows is copied again and again.
+            let expected = self.loading.as_ref().map_or(0, |loading| loading.load.body.len());
+            Batch {
+                body: Vec::with_capacity(expected + expected / 16),
+                rows: 0,
+                origins: Vec::new(),
+                first: row.sequence,
+                due,
+            }
         });
         let before = batch.body.len();
         lines.push(row, &mut batch.body)?;

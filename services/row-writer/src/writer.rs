@@ -8,6 +8,7 @@ use lockstep_config::Config;
 use lockstep_doris::Frontend;
 use lockstep_kafka::{Cluster, Record, Sender};
 use lockstep_wire::{Request, Row, TableId, TableState};
+use prefetch_index::prefetch_index;
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
@@ -21,6 +22,8 @@ use crate::table::Admission;
 const BUSY_POLL: Duration = Duration::from_millis(5);
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const ROWS_PER_STEP: usize = 4096;
+const CACHE_LINE: usize = 64;
+const PREFETCHED_BYTES: usize = 2048;
 /// A pause throws away prefetched rows, so a full table first waits this long for its load.
 pub const PATIENCE: Duration = Duration::from_millis(250);
 const BUSY_COMMIT: Duration = Duration::from_millis(20);
@@ -151,8 +154,11 @@ impl<'a> Writer<'a> {
     }
 
     async fn take(&mut self, id: PartitionId, message: &BorrowedMessage<'_>) -> Result<()> {
-        let offset = message.offset();
-        let row = match Row::read(message.payload().unwrap_or_default()) {
+        let (offset, payload) = (message.offset(), message.payload().unwrap_or_default());
+        // Another thread has unpacked the records, one behind the other, so the next is not in this core's cache.
+        let next = payload.len()..payload.len() + (payload.len() + 2 * CACHE_LINE).min(PREFETCHED_BYTES);
+        next.step_by(CACHE_LINE).for_each(|at| prefetch_index(payload, at));
+        let row = match Row::read(payload) {
             Ok(row) => row,
             Err(error) => return self.take_unreadable(id, message, &error.into()).await,
         };

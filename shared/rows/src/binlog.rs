@@ -1,5 +1,6 @@
 //! Row images from the binlog.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lockstep_table::Packed;
@@ -23,16 +24,60 @@ pub struct BinlogDecoder {
     pub(crate) cells: Vec<Cell>,
 }
 
+/// Where each value of an update's first image lies in the binlog, and in the text. Empty for NULL.
+#[derive(Default)]
+pub struct Spans(Vec<(Range<usize>, Range<usize>)>);
+
 impl BinlogDecoder {
     /// Consumes one full row image from the front of `data`. Appends `{"column":value,...}` to `out`, and the
     /// key's columns in the same form to `key`, if the table has a key. An error leaves all three as they were.
     pub fn row(&self, data: &mut &[u8], out: &mut Vec<u8>, key: &mut Vec<u8>) -> Result<(), RowError> {
+        self.image(data, out, key, |index, field, out, rest| self.cells[index].write(out, field, rest))
+    }
+
+    /// The same for an update's two images. A value that stays as it was is decoded once.
+    pub fn update(
+        &self,
+        data: &mut &[u8],
+        [before, after]: [&mut Vec<u8>; 2],
+        [before_key, after_key]: [&mut Vec<u8>; 2],
+        Spans(spans): &mut Spans,
+    ) -> Result<(), RowError> {
+        let whole = *data;
+        spans.clear();
+        spans.resize(self.codec.fields.len(), Default::default());
+        self.image(data, before, before_key, |index, field, out, rest| {
+            let starts = (whole.len() - rest.len(), out.len());
+            self.cells[index].write(out, field, rest)?;
+            spans[index] = (starts.0..whole.len() - rest.len(), starts.1..out.len());
+            Ok(())
+        })?;
+        self.image(data, after, after_key, |index, field, out, rest| {
+            let (stored, text) = spans[index].clone();
+            // Each stored value tells its own length, so one that starts the same is the same.
+            match rest.strip_prefix(&whole[stored]).filter(|_| !text.is_empty()) {
+                Some(remainder) => *rest = remainder,
+                None => return self.cells[index].write(out, field, rest),
+            }
+            out.extend_from_slice(&before[text]);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn image(
+        &self,
+        data: &mut &[u8],
+        out: &mut Vec<u8>,
+        key: &mut Vec<u8>,
+        mut write_value: impl FnMut(usize, &Field, &mut Vec<u8>, &mut &[u8]) -> Result<(), Fault>,
+    ) -> Result<(), RowError> {
         let mut rest = *data;
         let nulls = take(&mut rest, self.cells.len().div_ceil(8));
         let has_value = |index: usize| nulls.map(|nulls| (nulls[index / 8] >> (index % 8)) & 1 == 0);
         let shown = self.codec.fields.len();
         self.codec.write_row(out, key, |index, field, out| {
-            if has_value(index)? { self.cells[index].write(out, field, &mut rest) } else { field.write_null(out) }?;
+            if has_value(index)? { write_value(index, field, out, &mut rest) } else { field.write_null(out) }?;
             if index + 1 == shown {
                 for hidden in shown..self.cells.len() {
                     take(&mut rest, if has_value(hidden)? { HASH_LEN } else { 0 })?;

@@ -4,7 +4,7 @@ use lockstep_table::{ColumnType, TableDef};
 
 use crate::charset::{Charsets, Encoding};
 use crate::error::{Fault, RowError};
-use crate::string::escaped;
+use crate::string::{Padded, escaped};
 use crate::{bounds, labels, snapshot};
 
 /// MariaDB's limit. MySQL's is 16.
@@ -27,7 +27,7 @@ pub(crate) struct Field {
     pub kind: ColumnType,
     pub encoding: Encoding,
     /// `,"name":`
-    prefix: Vec<u8>,
+    prefix: Padded,
     key_part: Option<usize>,
     hides_zero_sign: bool,
 }
@@ -63,7 +63,7 @@ impl RowCodec {
                 name: column.name.clone(),
                 kind: column.kind.clone(),
                 encoding: Encoding::of_column(&column.kind, charsets).map_err(|fault| fault.in_column(&column.name))?,
-                prefix: [b",\"", escaped(&column.name).as_slice(), b"\":"].concat(),
+                prefix: Padded::new([b",\"", escaped(&column.name).as_slice(), b"\":"].concat()),
                 key_part: None,
                 hides_zero_sign: false,
             });
@@ -115,7 +115,7 @@ impl RowCodec {
         let mut key_spans = [(0, 0); MAX_KEY_PARTS];
         for (index, field) in self.fields.iter().enumerate() {
             let start = out.len();
-            out.extend_from_slice(&field.prefix);
+            field.prefix.append_to(out);
             if let Err(fault) = write_value(index, field, out) {
                 out.truncate(row_start);
                 return Err(fault.in_column(&field.name));

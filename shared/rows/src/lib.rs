@@ -24,7 +24,7 @@ mod string;
 mod table_map;
 mod temporal;
 
-pub use binlog::BinlogDecoder;
+pub use binlog::{BinlogDecoder, Spans};
 pub use charset::Charsets;
 pub use codec::RowCodec;
 pub use compressed::inflate;

@@ -2,6 +2,15 @@
 
 use crate::error::Fault;
 
+static DIGIT_PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut number) = ([[0; 2]; 100], 0);
+    while number < 100 {
+        pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
+        number += 1;
+    }
+    pairs
+};
+
 #[inline]
 pub(crate) fn write_integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -10,9 +19,13 @@ pub(crate) fn write_integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
 /// Fills `digits` with the last digits of `value`, padded with zeros.
 #[inline]
 pub(crate) fn fill_digits(digits: &mut [u8], mut value: u32) {
-    for digit in digits.iter_mut().rev() {
+    let (odd, pairs) = digits.as_rchunks_mut();
+    for pair in pairs.iter_mut().rev() {
+        *pair = DIGIT_PAIRS[(value % 100) as usize];
+        value /= 100;
+    }
+    if let [digit] = odd {
         *digit = b'0' + (value % 10) as u8;
-        value /= 10;
     }
 }
 

@@ -13,6 +13,27 @@ pub(crate) enum Escape {
     Twice,
 }
 
+/// Text that is appended often. Copies of a fixed size need no call.
+pub(crate) struct Padded {
+    blocks: Vec<[u8; 32]>,
+    len: usize,
+}
+
+impl Padded {
+    pub(crate) fn new(mut text: Vec<u8>) -> Self {
+        let len = text.len();
+        text.resize(len.next_multiple_of(32), 0);
+        Self { blocks: text.as_chunks().0.into(), len }
+    }
+
+    #[inline]
+    pub(crate) fn append_to(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.len;
+        self.blocks.iter().for_each(|block| out.extend_from_slice(block));
+        out.truncate(end);
+    }
+}
+
 #[inline]
 pub(crate) fn write_utf8(out: &mut Vec<u8>, bytes: &[u8], escape: Escape) -> Result<(), Fault> {
     if !bytes.is_ascii() && str::from_utf8(bytes).is_err() {

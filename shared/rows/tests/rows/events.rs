@@ -26,8 +26,12 @@ fn bind(kinds: &[Type], columns: &[u8]) -> Result<BinlogDecoder, Mismatch> {
 }
 
 fn decode(decoder: &BinlogDecoder, mut image: &[u8]) -> String {
+    let twice = image.repeat(2);
     let (row, _) = encode(|out, key| decoder.row(&mut image, out, key)).unwrap();
-    assert!(image.is_empty());
+    let (mut update, [mut before, mut after, mut key, mut new_key]) = (&twice[..], [const { Vec::new() }; 4]);
+    decoder.update(&mut update, [&mut before, &mut after], [&mut key, &mut new_key], &mut Default::default()).unwrap();
+    assert!(image.is_empty() && update.is_empty());
+    assert_eq!([before, after], [row.as_bytes(); 2]);
     row
 }
 
