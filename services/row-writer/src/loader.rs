@@ -96,8 +96,12 @@ impl Loader {
         })
     }
 
+    pub fn busy_tables(&self) -> usize {
+        self.active.len()
+    }
+
     pub fn has_rows(&self) -> bool {
-        !self.active.is_empty()
+        self.busy_tables() > 0
     }
 
     pub fn is_loading(&self) -> bool {

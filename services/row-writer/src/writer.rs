@@ -26,6 +26,8 @@ const CACHE_LINE: usize = 64;
 const PREFETCHED_BYTES: usize = 2048;
 /// A pause throws away prefetched rows, so a full table first waits this long for its load.
 pub const PATIENCE: Duration = Duration::from_millis(250);
+/// The same while no other table has rows, so that the wait most likely holds up none.
+const LONE_PATIENCE: Duration = Duration::from_secs(1);
 const BUSY_COMMIT: Duration = Duration::from_millis(20);
 /// Only aborted records move a partition that gives no rows.
 const IDLE_COMMIT: Duration = Duration::from_secs(1);
@@ -200,8 +202,9 @@ impl<'a> Writer<'a> {
         loop {
             self.loader.hurry(row.table);
             self.run_loads(Loader::due)?;
+            let patience = if self.loader.busy_tables() > 1 { PATIENCE } else { LONE_PATIENCE };
             let left =
-                self.loader.waiting_since(row.table, asked).and_then(|since| PATIENCE.checked_sub(since.elapsed()));
+                self.loader.waiting_since(row.table, asked).and_then(|since| patience.checked_sub(since.elapsed()));
             match left {
                 Some(left) if self.loader.admission(row) == Admission::AwaitRoom => self.wait_for_a_load(left).await?,
                 _ => return Ok(()),

@@ -116,7 +116,11 @@ pub async fn run(arguments: &Arguments, config: &Config) -> Result<Replayed> {
 async fn candidates(view: &View, arguments: &Arguments) -> Result<Vec<Candidate>> {
     let (mut lineages, mut candidates) = (Lineages::default(), Vec::new());
     let mut ddl = Follower::start(&view.cluster, &view.cluster.topics.ddl())?;
-    ddl.catch_up(|record| Ok(lineages.read(&DdlRecord::decode(&record.value.unwrap_or_default())?))).await?;
+    ddl.catch_up(|record| {
+        lineages.read(&DdlRecord::decode(&record.value.unwrap_or_default())?);
+        Ok(())
+    })
+    .await?;
     for name in arguments.tables.among(view.captured(), "captured")? {
         let Some(published) = view.checkpoint.table(&name).and_then(|entry| entry.published.as_ref()) else {
             candidates.push(Candidate { name, table: None, route: Err("its first snapshot has not begun".into()) });

@@ -55,7 +55,7 @@ impl Spill {
     }
 
     /// Passes on each key of either, with what both have of it.
-    pub fn join(mut self, mut other: Self, each: &mut dyn FnMut(&[u8], [Found; 2]) -> Result<()>) -> Result<()> {
+    pub fn join(mut self, mut other: Self, each: &mut impl FnMut(&[u8], [Found; 2]) -> Result<()>) -> Result<()> {
         [&mut self, &mut other].into_iter().for_each(|side| side.parts.resize_with(PARTS as usize, Part::default));
         for pair in self.parts.into_iter().zip(other.parts).map(<[Part; 2]>::from) {
             if pair[0].bytes + pair[1].bytes > JOINED_BYTES && self.splits < MOST_SPLITS {
@@ -63,7 +63,7 @@ impl Spill {
                     let mut split = Self { splits: self.splits + 1, parts: Vec::new() };
                     part.read(|key, value| split.push(key, &[value])).map(|()| split)
                 });
-                left?.join(right?, each)?;
+                left?.join(right?, &mut *each)?;
                 continue;
             }
             let mut found = HashMap::<Box<[u8]>, [Found; 2]>::new();

@@ -1,6 +1,7 @@
 //! Lockstep's runs. Capture is measured alone, as the peers are. Then a sink loads its topics, and both sides are compared.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -10,6 +11,9 @@ use super::{Data, PARTITIONS, Run, TIMEOUT, binlog_end, count_rows};
 use crate::paths::built;
 use crate::process::Process;
 use crate::{Doris, Pipeline, Role, Stack, wait_for};
+
+/// Each look at the writer's metrics costs it CPU time.
+const SCRAPE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Rows per CPU-second, on the same topics.
 pub struct Writer {
@@ -66,7 +70,12 @@ async fn measure(stack: &mut Stack, data: &Data, name: &str, start: &str) -> Res
     let bare = bare_consumer(stack, &topics, records).await?;
     pipeline.add(Role::Applier)?.start()?;
     pipeline.add(Role::Writer)?.start()?;
-    pipeline.wait_for_metric(Role::Writer, "lockstep_writer_rows_loaded_total", &[], records).await?;
+    wait_for("the writer", TIMEOUT, async || {
+        tokio::time::sleep(SCRAPE_INTERVAL).await;
+        let loaded = pipeline.metrics(Role::Writer).await?.sum("lockstep_writer_rows_loaded_total", &[]);
+        Ok((loaded >= records).then_some(()))
+    })
+    .await?;
     let ours = records as f64 / pipeline.service(Role::Writer).usage()?.cpu.as_secs_f64();
     pipeline.wait_until_equal().await?;
     ensure!(pipeline.repeat_snapshots().await? == 0, "a table was read again, so the figures are void");
