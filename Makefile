@@ -80,7 +80,7 @@ helm-test: build ## Test the chart on a real kube-apiserver, the compose file, a
 	@$(HARNESS) helm
 
 install-test: override PROFILE = dev
-install-test: build ## Install the last commit with cargo, unpack the tarball, and run each outside the checkout
+install-test: build ## Install the last commit with cargo and from its tarball, and run each outside the checkout
 	@$(HARNESS) installs --profile $(DIST_PROFILE)
 
 dist: ## Build a tarball of lockstep, with completions and docs, in target/dist/

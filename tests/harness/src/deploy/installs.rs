@@ -1,4 +1,7 @@
-//! Installs Lockstep in both ways, and uses each copy outside the checkout.
+//! Installs the last commit in both ways, and uses each copy outside the checkout.
+//!
+//! In one target folder, cargo takes the crates of every checkout for the same, and goes by their files' times. So the
+//! two builds share a folder with each other alone, both build one commit, and an earlier run's crates are removed.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -19,8 +22,11 @@ pub async fn test_installs(profile: &str) -> Result<bool> {
     let outside = env::temp_dir().join(format!("lockstep-installs-{:016x}", fastrand::u64(..)));
     fs::create_dir(&outside)?;
     let (outside, mut checks) = (DataDir(outside), Checks::default());
-    // Both builds share it, so that the dependencies are compiled once.
-    let target = repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+    let target = repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("installs");
+    let clone = outside.0.join("clone");
+    stdout_of(Command::new("git").args(["clone", "--quiet"]).arg(repository()).arg(&clone)).await?;
+    let clean = ["clean", "--locked", "--workspace", "--profile", profile];
+    build(Command::new("cargo").args(clean).current_dir(&clone), &target).await?;
 
     let by_cargo = async {
         let program = install_with_cargo(&outside.0, &target, profile).await?;
@@ -31,7 +37,8 @@ pub async fn test_installs(profile: &str) -> Result<bool> {
     checks.note_end("cargo install", outcome);
 
     let by_tarball = async {
-        let folder = unpack_tarball(&outside.0, &target, profile).await?;
+        let folder = unpack_tarball(&clone, &outside.0, &target, profile).await?;
+        fs::remove_dir_all(&clone)?;
         checks.note("tarball: has the licence, the changelog, the docs and the completions", is_complete(&folder));
         use_program(&mut checks, "tarball", &folder.join("lockstep"), &outside.0).await;
         Ok(())
@@ -49,27 +56,15 @@ async fn build(command: &mut Command, target: &Path) -> Result<String> {
 
 async fn install_with_cargo(outside: &Path, target: &Path, profile: &str) -> Result<PathBuf> {
     let url = reqwest::Url::from_file_path(repository()).ok().context("the checkout has no URL")?;
-    // Unless the commit is named, cargo takes an earlier commit's crates in the target folder for fresh.
-    let commit = stdout_of(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(repository())).await?;
     let mut cargo = Command::new("cargo");
-    cargo.args([
-        "install",
-        "--locked",
-        "--git",
-        url.as_str(),
-        "--rev",
-        commit.trim(),
-        "--profile",
-        profile,
-        "lockstep",
-    ]);
+    cargo.args(["install", "--locked", "--git", url.as_str(), "--profile", profile, "lockstep"]);
     build(cargo.arg("--root").arg(outside).current_dir(outside), target).await?;
     Ok(outside.join("bin/lockstep"))
 }
 
-async fn unpack_tarball(outside: &Path, target: &Path, profile: &str) -> Result<PathBuf> {
+async fn unpack_tarball(clone: &Path, outside: &Path, target: &Path, profile: &str) -> Result<PathBuf> {
     let mut make = Command::new("make");
-    make.args(["--no-print-directory", "dist", &format!("DIST_PROFILE={profile}")]).current_dir(repository());
+    make.args(["--no-print-directory", "dist", &format!("DIST_PROFILE={profile}")]).current_dir(clone);
     let printed = build(&mut make, target).await?;
     let (folder, name) = printed.trim().rsplit_once('/').context("`make dist` prints no path")?;
     stdout_of(Command::new("sha256sum").args(["--check", &format!("{name}.sha256")]).current_dir(folder)).await?;
