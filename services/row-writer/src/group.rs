@@ -1,4 +1,7 @@
 //! The writer's membership of its consumer group.
+//!
+//! librdkafka stops all of a member's partitions while it waits for one to be given back. So the member fetches
+//! nothing, and a second consumer reads what it was assigned.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,12 +11,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use lockstep_kafka::{Cluster, TIMEOUT, partition_list};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use crate::partitions::Partition;
 
 const SESSION: Duration = Duration::from_secs(10);
+/// librdkafka looks further ones up by itself, within a second.
+const TOPICS_LOOKED_UP: usize = 16;
 const REST_PER_TOPIC: Duration = Duration::from_millis(3);
 
 /// Topic, partition and offset.
@@ -25,7 +31,7 @@ pub enum Rebalance {
     Revoking(Vec<Place>),
 }
 
-pub struct Callbacks(Sender<Result<Rebalance>>);
+struct Callbacks(Sender<Result<Rebalance>>);
 
 impl ClientContext for Callbacks {}
 
@@ -35,7 +41,7 @@ impl ConsumerContext for Callbacks {
         if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             let _ = self.0.send(assign(consumer, list));
         } else if self.0.send(Ok(Rebalance::Revoking(places(list)))).is_err() {
-            let _ = unassign(consumer, list);
+            let _ = consumer.incremental_unassign(list);
         }
     }
 }
@@ -49,11 +55,12 @@ fn assign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Resu
     // librdkafka waits for an assignment even when we have failed.
     let starts = checked.as_ref().map(places).unwrap_or_default();
     consumer.incremental_assign(&list_of(&starts)?)?;
+    consumer.pause(&list_of(&starts)?)?;
     checked.context("cannot read the group's offsets")?;
     Ok(Rebalance::Assigned(starts))
 }
 
-fn unassign(consumer: &BaseConsumer<Callbacks>, list: &TopicPartitionList) -> Result<()> {
+fn unassign(consumer: &BaseConsumer, list: &TopicPartitionList) -> Result<()> {
     // A pause would outlive the assignment.
     let resumed = consumer.resume(list);
     consumer.incremental_unassign(list)?;
@@ -72,7 +79,8 @@ fn list_of(places: &[Place]) -> Result<TopicPartitionList> {
 pub struct Group {
     // Dropped before the consumer closes.
     rebalances: Receiver<Result<Rebalance>>,
-    pub consumer: Arc<BaseConsumer<Callbacks>>,
+    member: BaseConsumer<Callbacks>,
+    pub consumer: Arc<BaseConsumer>,
     /// Asked for, and not yet given back.
     revoking: Option<Vec<Place>>,
     pub topics: BTreeSet<String>,
@@ -84,15 +92,22 @@ pub struct Group {
 impl Drop for Group {
     /// A consumer cannot close while the group waits for it.
     fn drop(&mut self) {
-        while self.next_rebalance().is_some() {}
-        let _ = self.give_back();
+        let mut revoking = self.revoking.take();
+        for rebalance in self.rebalances.try_iter() {
+            if let Ok(Rebalance::Revoking(places)) = rebalance {
+                revoking = Some(places);
+            }
+        }
+        if let Some(Ok(list)) = revoking.as_deref().map(list_of) {
+            let _ = self.member.incremental_unassign(&list);
+        }
     }
 }
 
 impl Group {
     pub fn join(cluster: &Cluster, group: &str) -> Result<Self> {
         let (sender, rebalances) = mpsc::channel();
-        let consumer = cluster
+        let member = cluster
             .consumer_config(group)
             .set("partition.assignment.strategy", "cooperative-sticky")
             .set("session.timeout.ms", SESSION.as_millis().to_string())
@@ -102,7 +117,8 @@ impl Group {
             .set("topic.metadata.refresh.interval.ms", "5000")
             .create_with_context(Callbacks(sender))?;
         Ok(Self {
-            consumer: Arc::new(consumer),
+            member,
+            consumer: Arc::new(cluster.consumer_config(group).create()?),
             rebalances,
             revoking: None,
             topics: BTreeSet::new(),
@@ -119,31 +135,49 @@ impl Group {
     pub fn subscribe(&mut self, topics: BTreeSet<String>) -> Result<()> {
         // An empty subscription is an error, and idle topics do no harm.
         if topics != self.topics && !topics.is_empty() {
-            self.consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+            self.member.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
             self.subscribed = Instant::now();
             self.topics = topics;
         }
         Ok(())
     }
 
-    pub fn next_rebalance(&mut self) -> Option<Result<Rebalance>> {
-        let rebalance = self.rebalances.try_recv().ok()?;
-        if let Ok(Rebalance::Revoking(places)) = &rebalance {
-            self.revoking = Some(places.clone());
+    /// Hears what the group has to say, and keeps our place in it.
+    pub fn listen(&self) -> Option<KafkaError> {
+        self.member.poll(Duration::ZERO)?.err()
+    }
+
+    pub fn next_rebalance(&mut self) -> Result<Option<Rebalance>> {
+        let rebalance = self.rebalances.try_recv().ok().transpose()?;
+        match &rebalance {
+            Some(Rebalance::Assigned(places)) => self.start_reading(places)?,
+            Some(Rebalance::Revoking(places)) => self.revoking = Some(places.clone()),
+            None => {}
         }
-        Some(rebalance)
+        Ok(rebalance)
+    }
+
+    fn start_reading(&self, places: &[Place]) -> Result<()> {
+        self.consumer.incremental_assign(&list_of(places)?)?;
+        let topics: BTreeSet<_> = places.iter().map(|(topic, ..)| topic).collect();
+        let mut lookups = topics.iter().take(TOPICS_LOOKED_UP);
+        let _ = lookups.try_for_each(|topic| self.consumer.fetch_metadata(Some(topic), SESSION / 10).map(drop));
+        Ok(())
     }
 
     pub fn give_back(&mut self) -> Result<()> {
         if self.is_lost() {
             self.confirmed = None;
         }
-        self.revoking.take().map_or(Ok(()), |places| unassign(&self.consumer, &list_of(&places)?))
+        let Some(places) = self.revoking.take() else { return Ok(()) };
+        let list = list_of(&places)?;
+        self.member.incremental_unassign(&list)?;
+        unassign(&self.consumer, &list)
     }
 
     /// Whether the group has gone on without us.
     pub fn is_lost(&self) -> bool {
-        self.consumer.assignment_lost()
+        self.member.assignment_lost()
     }
 
     /// Until when a load may be sent, if one may now. It leaves the load time to end while the partitions are ours.
@@ -164,7 +198,7 @@ impl Group {
             return Ok(false);
         }
         let asked = Instant::now();
-        let result = self.consumer.commit(&list_of(places)?, CommitMode::Sync);
+        let result = self.member.commit(&list_of(places)?, CommitMode::Sync);
         let is_taken = result.inspect_err(|error| tracing::debug!("offsets not committed: {error}")).is_ok();
         if is_taken && !self.is_lost() {
             self.confirmed = Some(asked);

@@ -12,37 +12,58 @@ use crate::loader::Sent;
 use crate::partitions::PartitionId;
 use crate::writer::{DRAIN_LIMIT, PATIENCE, Writer};
 
-/// The other tables wait meanwhile, and the group allows five minutes.
+/// The partitions stand still meanwhile, and the group allows five minutes.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(60);
 
+pub struct Handover {
+    partitions: HashSet<PartitionId>,
+    started: Instant,
+}
+
 impl Writer<'_> {
-    pub async fn hand_over(&mut self, revoked: &HashSet<PartitionId>) -> Result<()> {
-        let is_revoked = |id| revoked.contains(&id);
-        self.settle(is_revoked, HANDOVER_LIMIT).await?;
-        self.repair_late_loads(is_revoked).await;
-        let topics = self.reader.give_back(revoked)?;
-        let dropped = self.loader.give_up(&topics, |id| self.reader.owns(id));
+    /// Never waits, so the partitions that stay keep flowing.
+    pub async fn follow_rebalances(&mut self) -> Result<()> {
+        let handover = match self.handover.take() {
+            Some(handover) => handover,
+            None => match self.reader.follow_rebalances()? {
+                Some(partitions) => Handover { partitions, started: Instant::now() },
+                None => return Ok(()),
+            },
+        };
+        let is_leaving = |id| handover.partitions.contains(&id);
+        let dropped = self.loader.drop_unsent(is_leaving);
+        self.reader.rewind(dropped)?;
+        if !self.is_settled(is_leaving) && handover.started.elapsed() < HANDOVER_LIMIT {
+            self.handover = Some(handover);
+            return Ok(());
+        }
+        self.commit()?;
+        self.repair_late_loads(is_leaving).await;
+        let topics = self.reader.give_back(&handover.partitions)?;
+        let dropped = self.loader.give_up(&topics, is_leaving);
         self.reader.rewind(dropped)
     }
 
     /// Comes before the writer is dropped, also after an error.
     pub async fn leave(&mut self, has_drained: bool) {
-        if !has_drained && let Err(error) = self.settle(|_| true, DRAIN_LIMIT).await {
+        if !has_drained && let Err(error) = self.settle().await {
             tracing::warn!("running loads were not awaited: {error:#}");
         }
         self.repair_late_loads(|_| true).await;
     }
 
-    /// Waits for the loads from these partitions, and for the commit that proves them timely.
-    async fn settle(&mut self, is_meant: impl Fn(PartitionId) -> bool, limit: Duration) -> Result<()> {
+    /// Whether the loads from these partitions have ended, and a commit has proved them timely if one still can.
+    fn is_settled(&self, is_meant: impl Fn(PartitionId) -> bool) -> bool {
+        self.loader.sending(is_meant).is_empty() && (self.doubts.is_empty() || self.reader.group.is_lost())
+    }
+
+    async fn settle(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
             self.commit()?;
-            let is_sending = !self.loader.sending(&is_meant).is_empty();
-            let awaits_proof = !self.doubts.is_empty() && !self.reader.group.is_lost();
-            if started.elapsed() >= limit || !(is_sending || awaits_proof) {
+            if started.elapsed() >= DRAIN_LIMIT || self.is_settled(|_| true) {
                 return Ok(());
-            } else if is_sending {
+            } else if self.loader.is_loading() {
                 self.wait_for_a_load(PATIENCE).await?;
             } else {
                 tokio::time::sleep(PATIENCE).await;

@@ -221,11 +221,20 @@ impl Loader {
             .collect()
     }
 
-    /// Drops each batch that has a row from a partition which is no longer ours, and returns where its rows came from.
-    pub fn give_up(&mut self, topics: &HashSet<String>, is_ours: impl Fn(PartitionId) -> bool) -> Origins {
+    /// Drops each batch that has a row from such a partition and is not being sent. Returns where its rows came from.
+    pub fn drop_unsent(&mut self, is_meant: impl Fn(PartitionId) -> bool) -> Origins {
+        let mut dropped = Origins::new();
+        for id in &self.active {
+            self.tables.entry(*id).and_modify(|table| dropped.extend(table.drop_unsent(&is_meant)));
+        }
+        dropped
+    }
+
+    /// The same for those that are being sent, from partitions of these topics that are no longer ours.
+    pub fn give_up(&mut self, topics: &HashSet<String>, is_gone: impl Fn(PartitionId) -> bool) -> Origins {
         let mut dropped = Origins::new();
         for table in self.tables.values_mut() {
-            if table.origins().any(|(id, _)| !is_ours(id)) {
+            if table.is_sending(&is_gone) {
                 dropped.extend(table.abandon());
             }
             if table.state.topic.as_ref().is_some_and(|topic| topics.contains(topic)) {

@@ -24,6 +24,8 @@ pub enum Hold {
     Row(Mark),
     /// Until the record is below a floor.
     Unreadable { _parked: Option<Parked> },
+    /// Until it is given back.
+    Leaving,
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use lockstep_kafka::{Cluster, Offsets, positions};
 use lockstep_wire::Written;
 use rdkafka::consumer::BaseConsumer;
 
-use crate::group::{Callbacks, Group, Rebalance};
+use crate::group::{Group, Place, Rebalance};
 use crate::partitions::{Hold, Partition, PartitionId, Partitions};
 use crate::table::Origins;
 
@@ -38,7 +38,7 @@ impl Reader {
         })
     }
 
-    pub fn consumer(&self) -> Arc<BaseConsumer<Callbacks>> {
+    pub fn consumer(&self) -> Arc<BaseConsumer> {
         self.group.consumer.clone()
     }
 
@@ -70,10 +70,15 @@ impl Reader {
     }
 
     pub fn hold(&mut self, id: PartitionId, offset: i64, hold: Hold) -> Result<()> {
-        let Some(partition) = self.partitions.owned.get_mut(&id) else { return Ok(()) };
-        (partition.next, partition.hold, partition.is_at_a_row) = (offset, Some(hold), false);
+        let place = self.mark_held(id, Some(offset), hold);
+        self.group.pause(place.as_slice())
+    }
+
+    fn mark_held(&mut self, id: PartitionId, offset: Option<i64>, hold: Hold) -> Option<Place> {
+        let partition = self.partitions.owned.get_mut(&id)?;
+        (partition.next, partition.hold, partition.is_at_a_row) = (offset.unwrap_or(partition.next), Some(hold), false);
         self.held.insert(id);
-        self.group.pause(&[partition.place()])
+        Some(partition.place())
     }
 
     pub fn release_where(&mut self, is_over: impl Fn(&Partition, &Hold) -> bool) -> Result<()> {
@@ -85,7 +90,7 @@ impl Reader {
 
     fn release(&mut self, id: PartitionId) -> Result<()> {
         match self.partitions.owned.get_mut(&id) {
-            Some(partition) if self.held.remove(&id) => {
+            Some(partition) if !matches!(partition.hold, Some(Hold::Leaving)) && self.held.remove(&id) => {
                 partition.hold = None;
                 self.group.resume(&[partition.place()])
             }
@@ -139,17 +144,19 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes in new partitions, and returns those that the group wants back, if it does.
+    /// Takes in new partitions, and holds and returns those that the group wants back, if it does.
     pub fn follow_rebalances(&mut self) -> Result<Option<HashSet<PartitionId>>> {
-        while let Some(rebalance) = self.group.next_rebalance() {
-            match rebalance? {
+        while let Some(rebalance) = self.group.next_rebalance()? {
+            match rebalance {
                 Rebalance::Assigned(places) => {
                     places.into_iter().for_each(|(topic, index, offset)| self.partitions.assign(topic, index, offset));
                     self.held.retain(|id| self.partitions.owned.contains_key(id));
                 }
                 Rebalance::Revoking(places) => {
                     let ids = places.iter().filter_map(|(topic, index, _)| self.partitions.find(topic, *index));
-                    return Ok(Some(ids.collect()));
+                    let ids: HashSet<_> = ids.collect();
+                    let places: Vec<_> = ids.iter().filter_map(|&id| self.mark_held(id, None, Hold::Leaving)).collect();
+                    return self.group.pause(&places).map(|()| Some(ids));
                 }
             }
         }

@@ -228,6 +228,15 @@ impl Table {
         origins
     }
 
+    /// The same for the batches that have a row from such a partition, unless they are being sent.
+    pub fn drop_unsent(&mut self, is_meant: impl Fn(PartitionId) -> bool) -> Origins {
+        let has_such = |origins: &Origins| origins.iter().any(|&(id, _)| is_meant(id));
+        if self.loading.as_ref().is_some_and(|loading| loading.attempt.is_none() && has_such(&loading.origins)) {
+            return self.abandon();
+        }
+        self.open.take_if(|batch| has_such(&batch.origins)).map(|batch| batch.origins).unwrap_or_default()
+    }
+
     /// Forgets failures.
     pub fn unpark(&mut self) {
         (self.failing, self.parked, self.retrying, self.culprit) = (None, None, None, None);

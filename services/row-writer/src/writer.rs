@@ -14,6 +14,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 
 use crate::doze::{self, Dozing};
+use crate::handover::Handover;
 use crate::loader::{Ended, Loader, Sent};
 use crate::partitions::{Hold, Mark, Partition, PartitionId};
 use crate::reader::Reader;
@@ -44,6 +45,7 @@ pub struct Writer<'a> {
     pub(crate) sender: Sender,
     /// Loads that ended when we may no longer have been a member. The next commit tells.
     pub(crate) doubts: Vec<Sent>,
+    pub(crate) handover: Option<Handover>,
     dozing: Option<Dozing>,
     topics_changed: bool,
     /// Whether an offset may have become safe since the last commit.
@@ -60,6 +62,7 @@ impl<'a> Writer<'a> {
             sender: Sender::new(cluster),
             reader: Reader::join(cluster, &config.doris.sink)?,
             doubts: Vec::new(),
+            handover: None,
             dozing: None,
             topics_changed: false,
             progressed: false,
@@ -97,15 +100,17 @@ impl<'a> Writer<'a> {
             None => {}
         }
         self.poll().await?;
-        while let Some(revoked) = self.reader.follow_rebalances()? {
-            self.hand_over(&revoked).await?;
+        if let Some(error) = self.reader.group.listen() {
+            self.note(error)?;
         }
+        self.follow_rebalances().await?;
         self.run_loads(Loader::due)?;
         self.reader.release_where(|partition, hold| match hold {
             Hold::Row(row) => {
                 matches!(self.loader.admission(*row), Admission::Load | Admission::Discard | Admission::LeaveOut)
             }
             Hold::Unreadable { .. } => self.loader.is_below_a_floor(partition, partition.next),
+            Hold::Leaving => false,
         })?;
         if self.last_commit.elapsed() >= if self.progressed { BUSY_COMMIT } else { IDLE_COMMIT } {
             self.reader.skip_markers()?;
@@ -128,7 +133,6 @@ impl<'a> Writer<'a> {
         self.commit()
     }
 
-    /// A rebalance ends the poll, so each message's partition is already known.
     async fn poll(&mut self) -> Result<()> {
         let consumer = self.reader.consumer();
         let is_busy = self.loader.has_rows() || self.reader.has_holds() || self.progressed;
@@ -144,13 +148,19 @@ impl<'a> Writer<'a> {
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
                     self.report_lost_rows().await?
                 }
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
-                Some(Err(_)) if self.last_warning.is_some_and(|last| last.elapsed() < WARN_EVERY) => {}
-                Some(Err(error)) => {
-                    tracing::warn!("reading rows: {error}");
-                    self.last_warning = Some(Instant::now());
-                }
+                Some(Err(error)) => self.note(error)?,
             }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, error: KafkaError) -> Result<()> {
+        if let KafkaError::MessageConsumptionFatal(_) = error {
+            return Err(error.into());
+        }
+        if self.last_warning.is_none_or(|last| last.elapsed() >= WARN_EVERY) {
+            tracing::warn!("reading rows: {error}");
+            self.last_warning = Some(Instant::now());
         }
         Ok(())
     }
