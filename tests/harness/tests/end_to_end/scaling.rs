@@ -121,17 +121,18 @@ async fn many_topics_spread_evenly_and_a_rebalance_moves_only_what_it_must() -> 
     stack.finish()
 }
 
+/// librdkafka moves the partitions of the topic whose name comes first.
 #[tokio::test(flavor = "multi_thread")]
 async fn partitions_that_stay_keep_flowing_while_others_wait_for_their_load() -> Result<()> {
     let stack = Stack::start("hand-over").await?;
     let mysql = &stack.mysql.sql;
     mysql
-        .execute("CREATE DATABASE d; USE d; CREATE TABLE slow (id INT PRIMARY KEY); CREATE TABLE other LIKE slow")
+        .execute("CREATE DATABASE d; USE d; CREATE TABLE blocked (id INT PRIMARY KEY); CREATE TABLE other LIKE blocked")
         .await?;
     let mut pipeline = stack.pipeline("d").toml("kafka.partitions = 4").start(&Role::SEPARATE)?;
     pipeline.wait_until_equal().await?;
-    stack.doris.control("faults/slow_load?table=slow&ms=15000").await?;
-    mysql.execute(&format!("USE d; {}", fill("slow", 100))).await?;
+    stack.doris.control("faults/slow_load?table=blocked&ms=15000").await?;
+    mysql.execute(&format!("USE d; {}", fill("blocked", 100))).await?;
     pipeline.wait_until_captured().await?;
 
     scale_to(&mut pipeline, 2).await?;
@@ -139,7 +140,7 @@ async fn partitions_that_stay_keep_flowing_while_others_wait_for_their_load() ->
     stack.kafka.wait_for_assignment(&mut pipeline, 4).await?;
     mysql.execute(&format!("USE d; {}", fill("other", 100))).await?;
     pipeline.wait_for_metric(Role::Writer, "lockstep_writer_rows_loaded_total", &[("table", "d.other")], 1).await?;
-    assert_eq!(stack.doris.sql.one::<u64>("SELECT COUNT(*) FROM d.slow").await?, 0, "the other table waited");
+    assert_eq!(stack.doris.sql.one::<u64>("SELECT COUNT(*) FROM d.blocked").await?, 0, "the other table waited");
     stack.kafka.wait_for_assignment(&mut pipeline, 4).await?;
 
     pipeline.wait_until_equal().await?;
