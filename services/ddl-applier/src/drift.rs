@@ -18,7 +18,7 @@ use crate::stored::Stored;
 use crate::{NAME, Sink};
 
 /// Keeps a round of many tables cheap for Doris.
-const LEAST_PAUSE: Duration = Duration::from_millis(25);
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
 /// A difference for which a snapshot was asked.
 struct Reported {

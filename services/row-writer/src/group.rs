@@ -114,7 +114,8 @@ impl Group {
             // Members hear of a new table's rebalance by heartbeat.
             .set("heartbeat.interval.ms", "300")
             // A broker may not know a new topic yet, and by default is asked again only after five minutes.
-            .set("topic.metadata.refresh.interval.ms", "5000")
+            // Each answer costs librdkafka the square of the topics.
+            .set("topic.metadata.refresh.interval.ms", "10000")
             .create_with_context(Callbacks(sender))?;
         Ok(Self {
             member,

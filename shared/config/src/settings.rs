@@ -172,7 +172,7 @@ pub struct Doris {
     /// The zone in which TIMESTAMP values are stored, such as `+08:00` or `Asia/Shanghai`. A change rebuilds the tables that have such a column.
     #[serde(default)]
     pub time_zone: Zone,
-    /// How often each table's columns are checked for [changes made by hand](failures.md#doris), at no more than 40 tables a second.
+    /// How often each table's columns are checked for [changes made by hand](failures.md#doris), at no more than 10 tables a second.
     #[serde(default = "minute", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub check_interval: Duration,
