@@ -156,7 +156,7 @@ async fn make_what_is_listed(secured: &Secured, admin: &Admin) -> Result<()> {
     admin.create("shop.requests", 1, &[]).await?;
     assert_refused(secured.scram(), Role::Writer, 1, "topic shop.requests has retention.ms = 604800000").await?;
     admin.set("shop.requests", &listed_settings(&list, "shop.requests")?).await?;
-    for topic in ["checkpoint", "state-doris", "shop.t", "shop.keyless", "shop.doomed"] {
+    for topic in ["checkpoint", "reports", "state-doris", "shop.t", "shop.keyless", "shop.doomed"] {
         admin.create_as_listed(&list, &format!("shop.{topic}")).await?;
     }
     assert_eq!(list.matches("--create").count(), admin.topics("shop.")?.len());
