@@ -71,10 +71,10 @@ capture:
   pod: {}
 
 applier:
-  # -- Its memory follows the number of tables.
+  # -- Its memory follows the number of tables, and its replays.
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 512Mi}
   # -- Laid over `pod`, for this service alone.
   pod: {}
 
@@ -187,7 +187,7 @@ replay:
   since: ""
   # -- Takes a snapshot where the topics no longer hold enough.
   orSnapshot: false
-  # -- The Job only asks and watches; the writers do the work.
+  # -- The Job only asks and watches; the applier does the work.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 256Mi}

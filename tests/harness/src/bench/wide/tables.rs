@@ -89,6 +89,8 @@ pub async fn long_history(stack: &Stack, count: u64) -> Result<Figures> {
     };
     let mut times = vec![("run and applied".to_owned(), seconds(applied).await?)];
     times.extend(restarts(&mut pipeline).await?);
+    // A service that has just become ready has yet to say so.
+    pipeline.wait_until(async |pipeline| pipeline.command(&["status"]).await).await?;
     times.push(("status".into(), seconds(pipeline.command(&["status"])).await?));
     finish(pipeline).await?;
     Ok(times.into_iter().map(|(name, seconds)| (name, seconds * 1e3 / count as f64, "ms a statement")).collect())
