@@ -52,7 +52,7 @@ sources: build ## Test restarts, failover and the DDL tracker on the same SERVER
 	        cargo test --workspace --test end_to_end --test ddl -- sources:: oracle start_modes:: $$own || exit; \
 	done
 
-fuzz: build ## Run random settings, DDL and DML, and check what Doris holds: SEED=1 RUNS=25 PARTS="settings grammar"
+fuzz: build ## Run random settings, DDL and DML, and check what Doris holds: SEED=1 RUNS=25 PARTS="settings grammar unlogged"
 	@$(HARNESS) fuzz --seed $(SEED) --runs $(RUNS) $(PARTS)
 
 parsers: ## Run cargo-fuzz on the DDL parser, the row decoder and the envelope reader: SECONDS_EACH=60
@@ -71,7 +71,7 @@ bench: build ## Measure Lockstep, Debezium and Flink CDC side by side: WORKLOAD=
 	@deploy/stack/install mysql-8.0 debezium flink
 	@$(HARNESS) bench $(WORKLOAD) --rows $(ROWS) --runs $(RUNS) --ratios $(CARGO_TARGET_DIR)/bench.json
 
-bench-wide: build ## Time everything else at a usual size and at ten times that, or some of it: PARTS="shapes paths tables ddl delay"
+bench-wide: build ## Time everything else at a usual size and at ten times that, or some of it: PARTS="shapes paths tables ddl delay unlogged"
 	@$(HARNESS) bench-wide $(PARTS)
 
 writers: override PROFILE = dev

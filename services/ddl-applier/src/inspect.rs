@@ -1,10 +1,10 @@
 //! A table's place in Doris, as the operator's commands see it.
 
 use anyhow::Result;
-use lockstep_config::{Config, Zone};
+use lockstep_config::Config;
 use lockstep_control::SinkTable;
-use lockstep_doris::{DorisType, LiveColumn};
-use lockstep_table::{ColumnId, TableName};
+use lockstep_doris::{LiveColumn, StoredColumn};
+use lockstep_table::{TableDef, TableName};
 use lockstep_wire::Sequence;
 
 use crate::model::layout::Layout;
@@ -73,31 +73,13 @@ pub struct LiveTable {
     layout: Layout,
 }
 
-/// How the live table holds one of MySQL's columns.
-pub struct HeldColumn<'a> {
-    pub name: &'a str,
-    pub kind: DorisType,
-    /// The zone into which a TIMESTAMP is converted, unless it stays in UTC.
-    pub zone: Option<&'a Zone>,
-    /// It is in Doris's key and not in MySQL's.
-    pub moves_row: bool,
-    /// It is a key's date that is held as text.
-    pub is_text_date: bool,
-}
-
 impl LiveTable {
     pub fn is_described_by(&self, found: &[LiveColumn]) -> bool {
         self.layout.is_described_by(found)
     }
 
-    pub fn column(&self, id: ColumnId) -> Option<HeldColumn<'_>> {
-        let column = self.layout.column(id)?;
-        Some(HeldColumn {
-            name: &column.name,
-            kind: column.kind,
-            zone: column.zone(),
-            moves_row: self.layout.moves_row(column),
-            is_text_date: column.is_text_date(),
-        })
+    /// `None` unless it has each of the definition's columns.
+    pub fn columns(&self, definition: &TableDef) -> Option<Vec<StoredColumn>> {
+        self.layout.stored_columns(definition)
     }
 }

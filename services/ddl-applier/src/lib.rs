@@ -7,6 +7,7 @@
 mod drift;
 mod execute;
 mod inspect;
+mod lookup;
 mod model;
 mod observe;
 mod plan;
@@ -30,7 +31,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::execute::sending;
-pub use crate::inspect::{HeldColumn, InDoris, LiveTable, preview};
+pub use crate::inspect::{InDoris, LiveTable, preview};
 use crate::model::owner;
 pub use crate::observe::tables::read_existing;
 pub use crate::plan::adopt::ExistingTable;
@@ -44,6 +45,7 @@ use crate::sink::barriers::Barriers;
 use crate::sink::late_loads::take_over_replays;
 use crate::sink::turns::Turns;
 use crate::sink::{Sink, pause};
+use crate::state::record::Stored;
 pub use crate::state::seed::{Seed, seed};
 use crate::state::store::{Store, role};
 
@@ -138,6 +140,7 @@ pub async fn run(
     let mut drift = JoinSet::new();
     drift.spawn(drift::watch(sink.clone()));
     drift.spawn(pause::export(sink.clone()));
+    drift.spawn(lookup::serve(sink.clone()));
     drift.spawn(sending::repair_unconfirmed(sink.clone()));
     drift.spawn(sink.store.witness.clone().watch());
     let mut replays = Replays::new(sink.clone())?;
@@ -171,7 +174,12 @@ pub async fn run(
 
 /// The names of the tables that have a topic.
 fn table_names(sink: &Sink) -> Vec<String> {
-    let tables = sink.store.find(|stored| stored.writers.topic.is_some());
-    let names = tables.iter().map(|stored| &stored.writers.name);
-    names.map(ToString::to_string).collect()
+    let names = |tables: Vec<&Stored>| {
+        tables
+            .iter()
+            .map(|it| it.writers.name.to_string())
+            .collect()
+    };
+    sink.store
+        .view(|stored| stored.writers.topic.is_some(), names)
 }

@@ -79,7 +79,7 @@ impl Table {
     pub fn retire(&mut self) -> Result<()> {
         self.update(TableState {
             topic: None,
-            watermark: Sequence(u64::MAX),
+            watermark: Sequence::NEVER,
             ..self.state.clone()
         })
     }
@@ -311,6 +311,7 @@ mod tests {
                 image: br#"{"id":1}"#,
                 deleted: false,
                 is_key_only: false,
+                row_id: None,
                 before: None,
                 table: TableId(1),
                 version: SchemaVersion(2),

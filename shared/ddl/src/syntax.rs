@@ -179,8 +179,15 @@ pub struct Reference {
     pub database: Option<String>,
     pub table: String,
     pub columns: Vec<String>,
-    pub acts_on_delete: bool,
-    pub acts_on_update: bool,
+    pub on_delete: ReferenceAction,
+    pub on_update: ReferenceAction,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReferenceAction {
+    Restrict,
+    Cascade,
+    SetNull,
 }
 
 /// Compares the names of columns, keys or constraints.

@@ -138,7 +138,11 @@ impl Lines {
             rewritten.inspect_err(|_| body.truncate(start))?;
         }
         body.extend_from_slice(self.tails[kind as usize].as_bytes());
-        body.extend_from_slice(itoa::Buffer::new().format(row.sequence.0).as_bytes());
+        body.extend_from_slice(
+            itoa::Buffer::new()
+                .format(row.stored_sequence().0)
+                .as_bytes(),
+        );
         body.extend_from_slice(b"}\n");
         Ok(())
     }
@@ -172,6 +176,18 @@ impl Lines {
         );
         load.may_be_misspelt = origin.is_some() && !load.names_its_columns();
         load
+    }
+
+    /// The `_lockstep_seq` of the row that a line adds. `None` if it removes one.
+    pub fn added_by(&self, line: &[u8]) -> Option<u64> {
+        let line = line.strip_suffix(b"}\n")?;
+        let (head, digits) = line.split_at(line.iter().rposition(|&byte| byte == b':')? + 1);
+        let is_upsert = head.ends_with(self.tails[Kind::Upsert as usize].as_bytes());
+        str::from_utf8(digits)
+            .ok()?
+            .parse()
+            .ok()
+            .filter(|_| is_upsert)
     }
 
     /// Whether the lines of one row mark it as deleted.
@@ -268,6 +284,7 @@ mod tests {
         image: br#"{"id":1}"#,
         deleted: true,
         is_key_only: false,
+        row_id: None,
         before: None,
         table: TableId(1),
         version: SchemaVersion(1),

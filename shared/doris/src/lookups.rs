@@ -30,16 +30,20 @@ impl LazySql {
 /// A refused lookup holds a table up as a refused load does, so it must not be retried in silence
 /// either.
 pub(crate) fn as_load_error(error: anyhow::Error) -> LoadError {
+    if is_refusal(&error) {
+        LoadError::Unrecognised(format!("{error:#}"))
+    } else {
+        LoadError::Retry(error)
+    }
+}
+
+/// Whether Doris has answered a query with an error that will not pass by itself.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
     let is_answer = matches!(
         error.downcast_ref(),
         Some(SqlError::Refused(_) | SqlError::LacksColumn(_))
     ) || matches!(error.downcast_ref(), Some(mysql_async::Error::Server(_)));
-    let words = format!("{error:#}");
-    if is_answer && Refusal::of(&words) != Refusal::Passing {
-        LoadError::Unrecognised(words)
-    } else {
-        LoadError::Retry(error)
-    }
+    is_answer && Refusal::of(&format!("{error:#}")) != Refusal::Passing
 }
 
 #[cfg(test)]

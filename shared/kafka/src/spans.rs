@@ -49,24 +49,33 @@ impl SpanReader {
         let consumer: BaseConsumer = cluster
             .consumer_config(&cluster.topics.control("reader"))
             .create()?;
-        let consumer = cluster.log_in(consumer);
+        let mut reader = Self {
+            consumer: cluster.log_in(consumer),
+            spans: Vec::new(),
+            by_topic: HashMap::new(),
+            open: 0,
+        };
+        reader.move_to(spans).map(|()| reader)
+    }
+
+    /// Reads these in place of its own, over the connections that it has.
+    pub fn move_to(&mut self, spans: Vec<Span>) -> Result<()> {
+        // A pause would outlive the assignment.
+        self.consumer.resume(&self.consumer.assignment()?)?;
         let starts = spans.iter().flat_map(|span| {
             unread(span)
                 .map(|(topic, index)| (topic, index, Offset::Offset(span.next[index as usize])))
         });
         let list = partition_list(starts)?;
-        consumer.assign(&list)?;
-        let by_topic = spans
+        self.consumer.assign(&list)?;
+        self.by_topic = spans
             .iter()
             .map(|span| span.topic.clone())
             .zip(0..)
             .collect();
-        Ok(Self {
-            consumer,
-            by_topic,
-            open: list.count(),
-            spans,
-        })
+        self.open = list.count();
+        self.spans = spans;
+        Ok(())
     }
 
     pub fn is_done(&self) -> bool {

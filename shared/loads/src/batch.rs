@@ -1,5 +1,7 @@
 //! Gathers rows into the body of a load. No I/O happens here.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use bytes::{Buf, Bytes};
 use lockstep_doris::{Lines, Load};
@@ -11,13 +13,15 @@ pub struct Batch {
     body: Vec<u8>,
     /// A row that moves to another partition has two.
     lines: u64,
+    /// The ids of the rows without a key that it deletes.
+    removed: HashSet<u64>,
 }
 
 impl Batch {
     pub fn with_capacity(bytes: usize) -> Self {
         Self {
             body: Vec::with_capacity(bytes),
-            lines: 0,
+            ..Self::default()
         }
     }
 
@@ -25,6 +29,11 @@ impl Batch {
     #[inline]
     pub fn push(&mut self, lines: &Lines, row: &Row) -> Result<()> {
         self.lines += lines.push(row, &mut self.body)?;
+        if row.deleted
+            && let Some(id) = row.row_id
+        {
+            self.removed.insert(id.0);
+        }
         Ok(())
     }
 
@@ -40,13 +49,34 @@ impl Batch {
     }
 
     /// The load has a fresh label, which only its own retries reuse.
-    pub fn into_load(self, lines: &Lines) -> Load {
+    pub fn into_load(mut self, lines: &Lines) -> Load {
+        self.drop_removed_rows(lines);
         lines.load(self.body.into(), self.lines)
     }
 
     /// Serves a sender that halves a refused batch in memory, and does not read its rows again.
-    pub fn into_remainder(self) -> Remainder {
+    pub fn into_remainder(mut self, lines: &Lines) -> Remainder {
+        self.drop_removed_rows(lines);
         Remainder(self.body.into())
+    }
+
+    /// A table without a key has no sequence column, so Doris promises no order within a load.
+    fn drop_removed_rows(&mut self, lines: &Lines) {
+        if self.removed.is_empty() {
+            return;
+        }
+        let mut kept = Vec::with_capacity(self.body.len());
+        for line in self.body.split_inclusive(|&byte| byte == b'\n') {
+            if lines
+                .added_by(line)
+                .is_some_and(|id| self.removed.contains(&id))
+            {
+                self.lines -= 1;
+            } else {
+                kept.extend_from_slice(line);
+            }
+        }
+        self.body = kept;
     }
 }
 
@@ -107,6 +137,7 @@ mod tests {
             image: image.as_bytes(),
             deleted,
             is_key_only: false,
+            row_id: None,
             before: None,
             table: TableId(1),
             version: SchemaVersion(1),

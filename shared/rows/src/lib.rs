@@ -33,7 +33,7 @@ pub use codec::RowCodec;
 pub use compressed::inflate;
 pub use debezium::{Sent, debezium_key, debezium_row};
 pub use error::{Mismatch, RowError};
-pub use lookup::key_condition;
+pub use lookup::{key_condition, values_condition};
 pub use partial::PartialImage;
 pub use session::{Zoned, own_session};
 pub use snapshot::{SNAPSHOT_SESSION, snapshot_key, snapshot_row};

@@ -24,6 +24,20 @@ pub fn key_condition<'a>(
     Some(tests.collect::<Option<Vec<_>>>()?.join(" AND "))
 }
 
+/// Does as `key_condition` for any columns, given each one's name and value as JSON.
+pub fn values_condition<'a>(
+    codec: &RowCodec,
+    values: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+) -> Option<String> {
+    let mut tests = Vec::new();
+    for (name, value) in values {
+        let name: String = serde_json::from_slice(name).ok()?;
+        let field = codec.fields.iter().find(|field| field.name == name)?;
+        tests.push(equality(field, value)?);
+    }
+    (!tests.is_empty()).then(|| tests.join(" AND "))
+}
+
 fn equality(field: &Field, json: &[u8]) -> Option<String> {
     let mut text: String = match json {
         [b'"', ..] => serde_json::from_slice(json).ok()?,

@@ -68,6 +68,22 @@ pub struct ForeignKey {
     /// CASCADE or SET NULL: InnoDB then changes this table's rows without logging them.
     pub acts_on_delete: bool,
     pub acts_on_update: bool,
+    /// This table's columns, in the order of the parent's. Definitions from release 0.1.0 have none,
+    /// and do not tell SET NULL from CASCADE either.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<ColumnId>,
+    /// The action is SET NULL.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nulls_on_delete: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nulls_on_update: bool,
+}
+
+impl ForeignKey {
+    /// Whether a change of the parent can change this table's rows.
+    pub fn acts(&self) -> bool {
+        self.acts_on_delete || self.acts_on_update
+    }
 }
 
 impl TableDef {

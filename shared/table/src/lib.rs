@@ -2,6 +2,7 @@
 //! format.
 
 mod case;
+pub mod collation;
 mod column;
 mod definition;
 mod engine;

@@ -57,7 +57,7 @@ metrics! {
     CAPTURE_IGNORED: IntCounterVec(opts) = lockstep_capture_statements_ignored_total [kind];
     /// Snapshots begun.
     CAPTURE_SNAPSHOTS: IntCounterVec(opts) = lockstep_capture_snapshots_total [table, cause];
-    /// Tables that await a snapshot or are in one, or whose partly logged rows are being read.
+    /// Tables that await a snapshot or are in one, or some of whose rows are being read or looked up.
     CAPTURE_SNAPSHOTS_PENDING: IntGaugeVec(opts) = lockstep_capture_snapshots_pending [];
     /// The number in the name of the binlog file at the checkpoint.
     CAPTURE_FILE: IntGaugeVec(opts) = lockstep_capture_binlog_file_number [];

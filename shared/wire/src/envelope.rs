@@ -86,6 +86,8 @@ impl<'a> Source<'a> {
 pub struct RowStamp {
     /// A delete's image is null outside its key, whatever the row held.
     pub is_key_only: bool,
+    /// The id of a row without a key, unless that is its record's sequence.
+    pub row_id: Option<Sequence>,
     up_to_row: Vec<u8>,
     up_to_sequence: Vec<u8>,
 }
@@ -131,7 +133,7 @@ impl RowStamp {
 
     /// An upper bound on what the envelope adds to its images.
     pub fn overhead(&self) -> usize {
-        self.up_to_row.len() + self.up_to_sequence.len() + KEY_ONLY.len() + 96
+        self.up_to_row.len() + self.up_to_sequence.len() + KEY_ONLY.len() + 128
     }
 
     /// Appends an envelope. Of the images, `op` uses those that it has.
@@ -161,6 +163,9 @@ impl RowStamp {
         out.extend_from_slice(op.code().as_bytes());
         out.extend_from_slice(&self.up_to_sequence);
         push_number(out, b",\"sequence\":", sequence.0);
+        if let Some(id) = self.row_id {
+            push_number(out, b",\"row_id\":", id.0);
+        }
         out.extend_from_slice(b"}}");
     }
 }
@@ -178,6 +183,8 @@ pub struct Row<'a> {
     pub table: TableId,
     pub version: SchemaVersion,
     pub sequence: Sequence,
+    /// The id of a row without a key, unless that is `sequence`.
+    pub row_id: Option<Sequence>,
 }
 
 static AFTER: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"},\"after\":"));
@@ -206,6 +213,7 @@ impl<'a> Row<'a> {
                     .fold(0, |number, digit| number * 10 + u64::from(digit - b'0')),
             )
         };
+        let row_id = last_number(b",\"row_id\":").map(Sequence);
         let sequence = last_number(b",\"sequence\":").ok_or_else(foreign)?;
         let version = last_number(b",\"version\":")
             .and_then(|number| number.try_into().ok())
@@ -224,7 +232,14 @@ impl<'a> Row<'a> {
             table: TableId(table),
             version: SchemaVersion(version),
             sequence: Sequence(sequence),
+            row_id,
         })
+    }
+
+    /// What Doris holds in `_lockstep_seq`.
+    #[inline]
+    pub fn stored_sequence(&self) -> Sequence {
+        self.row_id.unwrap_or(self.sequence)
     }
 }
 
@@ -302,6 +317,7 @@ mod tests {
                 image: if deleted { BEFORE } else { AFTER },
                 deleted,
                 is_key_only: false,
+                row_id: None,
                 before: (op == Op::Update).then_some(BEFORE),
                 table: TableId(7),
                 version: SchemaVersion(3),

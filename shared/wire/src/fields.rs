@@ -10,6 +10,31 @@ pub fn fields(image: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
+/// The value of the field whose name, as JSON text, is `name`.
+pub fn field<'a>(image: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    fields(image).find_map(|(found, value)| (found == name).then_some(value))
+}
+
+/// A column's name as `fields` gives it.
+pub fn json_name(name: &str) -> String {
+    serde_json::Value::from(name).to_string()
+}
+
+/// Joins names and values, each as JSON text, into an object.
+pub fn object(fields: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>) -> String {
+    let mut out = vec![b'{'];
+    for (name, value) in fields {
+        if out.len() > 1 {
+            out.push(b',');
+        }
+        out.extend_from_slice(name.as_ref());
+        out.push(b':');
+        out.extend_from_slice(value.as_ref());
+    }
+    out.push(b'}');
+    String::from_utf8_lossy(&out).into()
+}
+
 fn scalar(text: &[u8]) -> Option<&[u8]> {
     if !text.starts_with(b"\"") {
         return Some(&text[..memchr::memchr2(b',', b'}', text)?]);

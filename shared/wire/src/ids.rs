@@ -14,8 +14,15 @@ pub const DELETED_COLUMN: &str = "_lockstep_deleted";
 pub const PARTITION_COLUMN: &str = "_lockstep_partition";
 const COUNTER_BITS: u32 = 20;
 
+/// The key on the row topic of a row that has none in MySQL.
+pub fn keyless_key(id: Sequence) -> String {
+    format!("{{\"{SEQUENCE_COLUMN}\":{}}}", id.0)
+}
+
 /// Orders everything that capture publishes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Sequence(pub u64);
 
 impl Sequence {

@@ -49,9 +49,12 @@ impl Backfill<'_> {
         Ok(())
     }
 
-    /// Gives each free connection a chunk or some stale keys to read.
+    /// Gives each free connection a cascade's rows, a chunk or some stale keys to read.
     pub async fn order_reads(&mut self) -> Result<()> {
         while self.has_free_reader() {
+            if self.order_lookup().await? {
+                continue;
+            }
             self.snapshots.is_turn_of_chunks ^= true;
             let chunks_first = self.snapshots.is_turn_of_chunks && self.order_read().await?;
             if !(chunks_first || self.order_reread().await? || self.order_read().await?) {
@@ -265,6 +268,45 @@ impl Backfill<'_> {
         ready
             .find(|(_, open)| has_room(&open.name))
             .map(|(table, open)| (table, open.name.clone()))
+    }
+
+    /// Returns whether there was one to order.
+    async fn order_lookup(&mut self) -> Result<bool> {
+        // A scan's rows could not be told from those of such a read.
+        let is_ready = |(_, name): &(TableId, TableName)| {
+            self.catalog
+                .get(name)
+                .is_some_and(|it| it.need().is_none() && !it.is_in_scan())
+        };
+        let Some((table, name)) = self
+            .snapshots
+            .lookups
+            .due_reads()
+            .into_iter()
+            .find(is_ready)
+        else {
+            return Ok(false);
+        };
+        let reader = self.reader(&name).await?;
+        let job = self.snapshots.next_job();
+        let values = self.snapshots.lookups.begin_read(table, job);
+        let Some(reader) = reader else {
+            self.catalog.request_snapshot(
+                &name,
+                Cause::Unlogged,
+                "the rows that a cascade has changed could not be read",
+            );
+            return Ok(true);
+        };
+        self.snapshots.jobs.spawn(async move {
+            let started = Instant::now();
+            let result = reader
+                .rows_with(&values)
+                .await
+                .map(|(answer, end)| (Some(answer), end));
+            ended(&reader, job, Subject::Lookup(table), started, result).await
+        });
+        Ok(true)
     }
 
     /// Returns whether there was one to order.

@@ -12,6 +12,7 @@ mod drive;
 mod extra_rows;
 mod index_order;
 mod isolation;
+pub mod lookups;
 mod open;
 mod output;
 mod pace;
@@ -39,6 +40,7 @@ use self::budget::Budget;
 pub use self::drive::Backfill;
 use self::extra_rows::ExtraRows;
 pub use self::extra_rows::key_image;
+use self::lookups::Lookups;
 use self::open::Open;
 pub use self::output::Output;
 pub use self::pace::Pace;
@@ -70,6 +72,7 @@ enum Subject {
     Keyed { table: TableId, rows_counted: usize },
     Keyless(TableName),
     Stale(TableId),
+    Lookup(TableId),
 }
 
 struct Scan {
@@ -86,6 +89,7 @@ pub struct Snapshots {
     pub pace: Pace,
     pub stale: StaleKeys,
     pub extra: ExtraRows,
+    pub lookups: Lookups,
     /// Stale keys and chunks take turns at the readers.
     is_turn_of_chunks: bool,
     open: HashMap<TableId, Open>,
@@ -122,6 +126,7 @@ impl Snapshots {
             pace,
             stale: StaleKeys::new(limit.record),
             extra: ExtraRows::default(),
+            lookups: Lookups::new(limit.record),
             is_turn_of_chunks: false,
             open: HashMap::new(),
             queue: BTreeSet::new(),
@@ -169,9 +174,18 @@ impl Snapshots {
         self.open.contains_key(&table)
     }
 
-    /// Open snapshots, and tables with stale keys.
+    /// The oldest job that reads rows of the table for a snapshot or a lookup.
+    fn oldest_read(&self, table: TableId) -> Option<u64> {
+        let chunk = self.open.get(&table).and_then(Open::oldest_job);
+        chunk
+            .into_iter()
+            .chain(self.lookups.running_read(table))
+            .min()
+    }
+
+    /// Open snapshots, and tables with stale keys or lookups.
     pub fn open_count(&self) -> usize {
-        self.open.len() + self.stale.table_count()
+        self.open.len() + self.stale.table_count() + self.lookups.table_count()
     }
 
     fn next_job(&mut self) -> u64 {
@@ -233,10 +247,11 @@ impl Snapshots {
     /// The stream has published the key's whole row, or its delete.
     pub fn note_key(&mut self, table: TableId, key: &[u8]) {
         self.stale.overtake(table, key);
-        self.note_key_in_chunks(table, key);
+        self.note_key_in_reads(table, key);
     }
 
-    fn note_key_in_chunks(&mut self, table: TableId, key: &[u8]) {
+    fn note_key_in_reads(&mut self, table: TableId, key: &[u8]) {
+        self.lookups.note_changed(table, key);
         if !self.open.is_empty()
             && let Some(open) = self.open.get_mut(&table)
         {
@@ -261,7 +276,7 @@ impl Snapshots {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty() || self.stale.has_unsaved()
+        !self.unsaved.is_empty() || self.stale.has_unsaved() || self.lookups.has_unsaved()
     }
 
     /// The snapshots that have moved on since the last commit. One that has ended has no progress.

@@ -116,6 +116,15 @@ impl Open {
         })
     }
 
+    /// The oldest job whose rows are yet to be published.
+    pub fn oldest_job(&self) -> Option<u64> {
+        self.pieces
+            .iter()
+            .filter(|piece| piece.is_sized)
+            .filter_map(|piece| piece.job)
+            .min()
+    }
+
     /// False if the job was given up meanwhile.
     pub fn awaits(&self, job: u64) -> bool {
         self.place(job).is_some()
@@ -215,12 +224,7 @@ impl Open {
         if let Some(fit) = (CHUNK_BYTES * rows).checked_div(bytes) {
             self.rows_that_fit = fit.max(1);
         }
-        let oldest = self
-            .pieces
-            .iter()
-            .filter(|piece| piece.is_sized)
-            .filter_map(|piece| piece.job)
-            .min();
+        let oldest = self.oldest_job();
         self.recorded
             .retain(|_, newest_job| oldest.is_some_and(|oldest| *newest_job >= oldest));
         self.recorded_bytes = self

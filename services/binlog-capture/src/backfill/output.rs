@@ -8,6 +8,7 @@ use lockstep_wire::{DeadLetter, Op, RowStamp, TableVersion};
 
 use super::Snapshots;
 use super::extra_rows::key_image;
+use super::lookups::KeylessRecord;
 use super::pace::Pace;
 use super::rows::{BadRow, Found};
 use crate::NAME;
@@ -126,6 +127,52 @@ impl Output<'_> {
         Ok(Ok(()))
     }
 
+    /// Publishes the changes of a table without a key, whose rows a sink has found.
+    pub(super) fn publish_keyless(
+        &mut self,
+        catalog: &Catalog,
+        name: &TableName,
+        records: &[KeylessRecord],
+    ) -> Result<()> {
+        let Some(table) = catalog.get(name).and_then(Entry::streaming) else {
+            return Ok(());
+        };
+        let (topic, label, mut stamp) = (
+            self.publisher.topic(&table.topic),
+            name.to_string(),
+            RowStamp::default(),
+        );
+        for record in records {
+            match record.logged {
+                Some(logged) => stamp.set(
+                    &logged.source(&self.config.name),
+                    name,
+                    table.id,
+                    table.version,
+                    lockstep_wire::unix_millis(),
+                ),
+                None => self.stamp(&mut stamp, name, table),
+            }
+            stamp.row_id = Some(record.id);
+            let place = record.logged.map_or(0, |logged| logged.row);
+            self.publisher.row(
+                topic,
+                &stamp,
+                record.op,
+                &[],
+                [record.image.as_bytes(); 2],
+                place,
+            )?;
+            // The stream has counted the logged ones.
+            if record.logged.is_none() {
+                CAPTURE_ROWS
+                    .with_label_values(&[label.as_str(), record.op.code()])
+                    .inc();
+            }
+        }
+        Ok(())
+    }
+
     /// A read has shown that MySQL lacks these rows, and the stream has passed that read.
     pub(super) fn publish_deletes(
         &mut self,
@@ -150,7 +197,7 @@ impl Output<'_> {
             };
             self.publisher
                 .row(topic, &stamp, Op::Delete, key, [&image, &[]], 0)?;
-            snapshots.note_key_in_chunks(published.id, key);
+            snapshots.note_key_in_reads(published.id, key);
             snapshots.extra.remove(published.id, key);
             CAPTURE_ROWS
                 .with_label_values(&[name.to_string().as_str(), Op::Delete.code()])

@@ -209,10 +209,22 @@ impl Reader {
         let conditions = keys.iter().filter_map(|key| {
             lockstep_rows::key_condition(&self.codec, fields(key).map(|(_, value)| value))
         });
-        let condition = conditions
-            .chain(["FALSE".into()])
-            .collect::<Vec<_>>()
-            .join(" OR ");
+        self.rows_where_any(conditions.collect()).await
+    }
+
+    /// Does as `rows_of` for JSON objects that have values of any columns.
+    pub async fn rows_with(&self, values: &[String]) -> Result<(Answer, FilePosition)> {
+        let condition = |values: &String| {
+            lockstep_rows::values_condition(&self.codec, fields(values.as_bytes()))
+        };
+        let conditions: Option<_> = values.iter().map(condition).collect();
+        let unfit = || BadRow("a value does not fit its column".into());
+        self.rows_where_any(conditions.ok_or_else(unfit)?).await
+    }
+
+    async fn rows_where_any(&self, mut conditions: Vec<String>) -> Result<(Answer, FilePosition)> {
+        conditions.push("FALSE".into());
+        let condition = conditions.join(" OR ");
         let mut connection = self.connect().await?;
         let answer = self.rows(&mut connection, &condition, 0).await?;
         let end = binlog_end(&mut connection).await?;

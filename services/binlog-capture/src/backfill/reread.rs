@@ -10,16 +10,28 @@ use lockstep_wire::{Cause, Code, TableId};
 use super::Snapshots;
 use super::output::Output;
 use super::read::{Answer, REST, is_passing};
+use crate::schema::cascades;
 use crate::schema::catalog::Catalog;
 use crate::schema::parking::Parking;
 
 pub fn give_up(snapshots: &mut Snapshots, catalog: &mut Catalog, table: TableId, name: &TableName) {
     snapshots.stale.forget(table);
-    catalog.request_snapshot(
-        name,
-        Cause::Unlogged,
-        "a changed row could not be read by its key",
-    );
+    // A cascade may have removed the row, and then no sink can tell its children.
+    let is_child = catalog
+        .get(name)
+        .is_some_and(|entry| cascades::is_child(&entry.definition));
+    let tables = if is_child {
+        catalog.descendants(name)
+    } else {
+        [name.clone()].into()
+    };
+    for name in tables {
+        catalog.request_snapshot(
+            &name,
+            Cause::Unlogged,
+            "a changed row could not be read by its key",
+        );
+    }
 }
 
 pub fn take(
@@ -58,7 +70,7 @@ pub fn take(
                 snapshots.stale.interrupt(table, &name, REST);
             } else {
                 for (key, _) in &found {
-                    snapshots.note_key_in_chunks(table, key);
+                    snapshots.note_key_in_reads(table, key);
                 }
                 output.publish_deletes(catalog, snapshots, &name, &gone)?;
                 snapshots.stale.finish(table);

@@ -9,6 +9,7 @@ use lockstep_telemetry::Note;
 use lockstep_wire::{Action, Cause, Code, Remark, TableId};
 use tokio::sync::oneshot;
 
+use super::lookups::Outcomes;
 use super::output::Output;
 use super::read::{Answer, REST, ScanStep, is_passing};
 use super::rows::BadRow;
@@ -39,7 +40,15 @@ pub struct Results<'a> {
     pub output: Output<'a>,
 }
 
-impl Results<'_> {
+impl<'a> Results<'a> {
+    pub fn outcomes(&mut self) -> Outcomes<'_, 'a> {
+        Outcomes {
+            snapshots: self.snapshots,
+            catalog: self.catalog,
+            output: &mut self.output,
+        }
+    }
+
     /// Takes the jobs that have ended, and gives the ends of the snapshots that they complete.
     pub fn take_results(&mut self) -> Result<Vec<OwnStep>> {
         let at = self.output.position.at;
@@ -95,6 +104,10 @@ impl Results<'_> {
                     Some(name)
                 }
                 Subject::Keyless(_) => None,
+                Subject::Lookup(table) => {
+                    self.outcomes().take_read(table, job, answer)?;
+                    None
+                }
             };
             if name.is_some_and(|name| self.snapshots.recurring.contains(&name)) {
                 self.snapshots.budget.spend(took, Instant::now());

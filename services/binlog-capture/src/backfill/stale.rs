@@ -15,7 +15,7 @@ pub type WaitingKeys = (Sequence, Vec<String>);
 
 const BYTES_PER_KEY: usize = 48;
 /// Keeps the query within the server's packet size and its range optimizer's memory.
-const MOST_QUERY_BYTES: usize = 128 << 10;
+pub const MOST_QUERY_BYTES: usize = 128 << 10;
 
 type Keys = HashSet<Vec<u8>>;
 
@@ -60,6 +60,13 @@ impl StaleKeys {
 
     pub fn has(&self, id: TableId) -> bool {
         self.tables.contains_key(&id)
+    }
+
+    /// The commit since which the table's oldest key has waited.
+    pub fn since(&self, id: TableId) -> Sequence {
+        self.tables
+            .get(&id)
+            .map_or(Sequence::NEVER, |table| table.since[0].min(table.since[1]))
     }
 
     /// False if there are too many. The table's keys are then forgotten, and it needs a snapshot.

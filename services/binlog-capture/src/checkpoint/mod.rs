@@ -19,10 +19,12 @@ use self::stored::Item;
 pub use self::stored::Stored;
 use self::view::{CapturedTable, LatestCommit};
 use crate::backfill::Progress;
+use crate::backfill::lookups::Page;
 use crate::publish::Write;
 use crate::publish::losses::audit::lost_topics;
 use crate::publish::losses::tally::{Saved, Tally};
 use crate::publish::row_topics::Known;
+use crate::schema::cascades;
 use crate::schema::catalog::Catalog;
 use crate::schema::engines::OuterMerges;
 use crate::schema::entry::Entry;
@@ -73,6 +75,14 @@ pub fn stale_keys(table: TableId, keys: Option<(Sequence, Vec<String>)>) -> Writ
     write(
         stale_key(table),
         keys.map(|(since, keys)| Item::StaleKeys(table, since, keys)),
+    )
+}
+
+pub fn lookups(page: usize, tasks: Page) -> Write {
+    let tasks: Vec<_> = tasks.into_iter().map(Into::into).collect();
+    write(
+        format!("lookups {page}"),
+        (!tasks.is_empty()).then_some(Item::Lookups(page, tasks)),
     )
 }
 
@@ -130,6 +140,8 @@ pub struct Checkpoint {
     entries: BTreeMap<String, (TableName, Entry)>,
     formers: HashMap<String, (TableName, Former)>,
     stale_keys: HashMap<String, Sequence>,
+    /// For each page of lookups, since when each of its tables has waited.
+    lookups: HashMap<String, HashMap<TableId, Sequence>>,
     topics: BTreeMap<String, (String, Known)>,
     tally: Saved,
 }
@@ -159,6 +171,14 @@ impl Checkpoint {
             Some(Item::StaleKeys(_, since, _)) => {
                 self.stale_keys.insert(key, since);
             }
+            Some(Item::Lookups(_, tasks)) => {
+                let mut tables = HashMap::new();
+                for task in tasks {
+                    let since = tables.entry(task.table).or_insert(task.since);
+                    *since = task.since.min(*since);
+                }
+                self.lookups.insert(key, tables);
+            }
             Some(Item::Topic(name, known)) => {
                 self.topics.insert(key, (name, known));
             }
@@ -168,6 +188,7 @@ impl Checkpoint {
                 self.entries.remove(&key);
                 self.formers.remove(&key);
                 self.stale_keys.remove(&key);
+                self.lookups.remove(&key);
             }
         }
         Ok(())
@@ -193,11 +214,23 @@ impl Checkpoint {
         self.tables.get(&table_key(name)).map(|(_, table)| table)
     }
 
-    /// The commit since which some of the table's rows wait to be read by their keys.
-    pub fn stale_since(&self, table: &CapturedTable) -> Option<Sequence> {
-        self.stale_keys
-            .get(&stale_key(table.published.as_ref()?.id))
-            .copied()
+    /// Since when some of the table's rows wait to be read by their keys or to be looked up. A lookup
+    /// in a table above it may yet lead to its rows.
+    pub fn stale_since(&self, name: &TableName) -> Option<Sequence> {
+        let id = self.table(name)?.published.as_ref()?.id;
+        let mut since = self.stale_keys.get(&stale_key(id)).copied();
+        if !self.lookups.is_empty() {
+            let lineage = cascades::lineage(name, |name| {
+                let table = self.table(name)?;
+                Some((&*table.definition, table.published.as_ref().map(|it| it.id)))
+            });
+            let dates = self
+                .lookups
+                .values()
+                .flat_map(|page| lineage.iter().filter_map(|id| page.get(id).copied()));
+            since = dates.chain(since).min();
+        }
+        since
     }
 
     /// The row topics that capture has made or taken up.
@@ -316,6 +349,7 @@ pub fn outline(records: &Records) -> Result<Checkpoint> {
 pub struct Unread {
     pub snapshots: HashMap<TableId, Progress>,
     pub stale_keys: HashMap<TableId, (Sequence, Vec<String>)>,
+    pub lookups: Vec<(usize, Page)>,
     pub topics: HashMap<String, Known>,
     pub partitions: HashMap<Partition, PartitionMark>,
 }
@@ -356,6 +390,11 @@ pub fn restore(mut records: Records, catalog: &mut Catalog) -> Result<(Option<He
             }
             Item::StaleKeys(table, since, keys) => {
                 unread.stale_keys.insert(table, (since, keys));
+            }
+            Item::Lookups(page, tasks) => {
+                unread
+                    .lookups
+                    .push((page, tasks.into_iter().map(Into::into).collect()));
             }
             Item::Topic(name, known) => {
                 unread.topics.insert(name, known);

@@ -1,5 +1,6 @@
 //! MySQL, as the operator's commands see it.
 
+mod costs;
 pub mod masks;
 
 use std::collections::BTreeSet;
@@ -212,33 +213,22 @@ impl Source {
             ),
         );
         findings.extend(source.holds(checkpoint, &mut tables).await?.findings);
-        findings.extend(source.table_findings(&tables).await?);
+        findings.extend(source.table_findings(&tables, reads_binlog).await?);
         // Another producer's records do not tell whether a cascade was logged.
         if !(reads_binlog && source.server.facts.cascades.are_logged) {
-            findings.extend(cascade_costs(&tables));
-            findings.extend(source.hidden_ancestors(&tables).await?);
-        }
-        Ok((findings, tables))
-    }
-
-    /// Follows cascades upwards from the captured tables, to those whose definitions cannot be
-    /// read.
-    async fn hidden_ancestors(&self, tables: &[(TableName, Definition)]) -> Result<Vec<Finding>> {
-        let mut seen: BTreeSet<_> = tables.iter().map(|(name, _)| name.clone()).collect();
-        let (mut children, mut findings) = (tables.to_vec(), Vec::new());
-        while !children.is_empty() {
-            let keys = children
+            let ancestors = source.ancestors(&tables).await?;
+            let readable = tables
                 .iter()
-                .flat_map(|(_, it)| it)
-                .flat_map(|(definition, _)| &definition.foreign_keys);
-            let parents = keys
-                .filter(|key| key.acts_on_delete || key.acts_on_update)
-                .map(|key| key.parent.clone());
-            let parents = parents
-                .filter(|parent| seen.insert(parent.clone()))
-                .collect();
-            children = self.definitions(parents).await?;
-            for (name, definition) in &children {
+                .chain(&ancestors)
+                .filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.0)));
+            let catalog = Catalog::new(source.filter.clone(), source.masks.clone());
+            findings.extend(costs::of_cascades(
+                catalog,
+                readable,
+                &config.tables,
+                reads_binlog,
+            ));
+            for (name, definition) in &ancestors {
                 if let Err(reason) = definition {
                     let finding = Finding::new(name, "unreadable", "readable");
                     findings.push(finding.unless(
@@ -249,10 +239,36 @@ impl Source {
                 }
             }
         }
-        Ok(findings)
+        Ok((findings, tables))
     }
 
-    async fn table_findings(&self, tables: &[(TableName, Definition)]) -> Result<Vec<Finding>> {
+    /// The other tables from which a cascade can reach these.
+    async fn ancestors(
+        &self,
+        tables: &[(TableName, Definition)],
+    ) -> Result<Vec<(TableName, Definition)>> {
+        let mut seen: BTreeSet<_> = tables.iter().map(|(name, _)| name.clone()).collect();
+        let (mut children, mut ancestors) = (tables.to_vec(), Vec::new());
+        while !children.is_empty() {
+            let keys = children
+                .iter()
+                .flat_map(|(_, it)| it)
+                .flat_map(|(definition, _)| &definition.foreign_keys);
+            let parents = keys.filter(|key| key.acts()).map(|key| key.parent.clone());
+            let parents = parents
+                .filter(|parent| seen.insert(parent.clone()))
+                .collect();
+            children = self.definitions(parents).await?;
+            ancestors.extend(children.iter().cloned());
+        }
+        Ok(ancestors)
+    }
+
+    async fn table_findings(
+        &self,
+        tables: &[(TableName, Definition)],
+        reads_binlog: bool,
+    ) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for (name, definition) in tables {
             let tried = self
@@ -269,50 +285,11 @@ impl Source {
                 (_, Err(error)) => findings.push(unreadable(&format!(
                     "{error}; grant SELECT on it, or exclude it"
                 ))),
-                (Ok((definition, _)), _) => findings.extend(costs(name, definition)),
+                (Ok((definition, _)), _) => {
+                    findings.extend(costs::of_table(name, definition, reads_binlog))
+                }
             }
         }
         Ok(findings)
     }
-}
-
-fn costs(name: &TableName, definition: &TableDef) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if definition.key().is_empty() {
-        let fix = "each update or delete costs a snapshot of the table; add a primary key";
-        findings.push(Finding::new(name, "no key", "a key").unless(false, Grade::Warning, fix));
-    }
-    for column in lockstep_table::read_in_zone(definition) {
-        let fix = "each changed row is read again, and with no key, partitions or soft deletes the whole table; make \
-            the column STORED, exclude it, or accept that";
-        let found = format!("virtual column {:?} depends on the time zone", column.name);
-        let is_excluded = definition.mask_of(column.id) == Some(lockstep_table::Mask::Excluded);
-        if !is_excluded {
-            findings.push(Finding::new(name, found, "a stored column").unless(
-                false,
-                Grade::Warning,
-                fix,
-            ));
-        }
-    }
-    findings
-}
-
-fn cascade_costs(tables: &[(TableName, Definition)]) -> Vec<Finding> {
-    let fix = "MySQL does not log a cascade, so each costs a snapshot of the table; use RESTRICT, or accept that";
-    let mut findings = Vec::new();
-    for (name, definition) in tables {
-        let Ok((definition, _)) = definition else {
-            continue;
-        };
-        for key in definition
-            .foreign_keys
-            .iter()
-            .filter(|key| key.acts_on_delete || key.acts_on_update)
-        {
-            let finding = Finding::new(name, format!("cascades from {}", key.parent), "no cascade");
-            findings.push(finding.unless(false, Grade::Warning, fix));
-        }
-    }
-    findings
 }

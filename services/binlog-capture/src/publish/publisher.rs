@@ -9,8 +9,8 @@ use lockstep_kafka::{
 };
 use lockstep_table::TableName;
 use lockstep_wire::{
-    Action, Barrier, Clock, DdlRecord, DeadLetter, Op, RowStamp, SEQUENCE_COLUMN, SchemaVersion,
-    Statement, TableChange, TableId, Written, partition_of,
+    Action, Barrier, Clock, DdlRecord, DeadLetter, Op, RowStamp, SchemaVersion, Statement,
+    TableChange, TableId, Written, partition_of,
 };
 
 use super::Write;
@@ -146,7 +146,8 @@ impl Publisher {
         )
     }
 
-    /// A row without a key is keyed by its sequence, as it is in Doris.
+    /// A row without a key is keyed by its id, as it is in Doris. That is its sequence, unless the stamp
+    /// has another.
     pub fn row(
         &mut self,
         topic: TopicId,
@@ -159,7 +160,7 @@ impl Publisher {
         let sequence = self.clock.tick();
         let sequence_key = key
             .is_empty()
-            .then(|| format!("{{\"{SEQUENCE_COLUMN}\":{}}}", sequence.0));
+            .then(|| lockstep_wire::keyless_key(stamp.row_id.unwrap_or(sequence)));
         let key = sequence_key.as_ref().map_or(key, String::as_bytes);
         let Topic {
             batches,

@@ -3,6 +3,7 @@
 //! The router finds an event's route, `decode` makes batches of it, and the stage publishes those
 //! in order. Only the stage must see events one by one.
 
+mod cascading;
 mod decode;
 mod publish;
 mod router;

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use lockstep_rows::Zoned;
 use lockstep_table::TableName;
-use lockstep_wire::{Cause, Op, RowStamp};
+use lockstep_wire::{Cause, Op, RowStamp, Source};
 
 use super::decode::{DecodedRow, RowBatch};
 use super::routes::Destination;
 use crate::backfill::Snapshots;
+use crate::backfill::lookups::{Logged, Planner, Work};
 use crate::publish::publisher::Publisher;
 use crate::schema::catalog::Catalog;
 use crate::schema::entry::OldValues;
@@ -21,6 +22,7 @@ pub struct RowPublisher<'a> {
     pub name: &'a TableName,
     pub destination: &'a Destination,
     pub stamp: &'a mut RowStamp,
+    pub source: &'a Source<'a>,
     pub op: Op,
 }
 
@@ -32,9 +34,49 @@ impl RowPublisher<'_> {
                 Some(zoned) if row.is_whole || zoned == Zoned::Key => {
                     self.publish_zoned(row, zoned)?
                 }
+                _ if !self.destination.keyed => self.publish_keyless(row)?,
                 _ => self.publish(row)?,
             }
         }
+        Ok(())
+    }
+
+    /// An update or a delete waits until a sink has told which row it means.
+    fn publish_keyless(&mut self, row: &DecodedRow) -> Result<()> {
+        if !row.is_whole {
+            let reason = "it has no key, and a row could not be published from the binlog";
+            self.catalog
+                .request_snapshot(self.name, Cause::Unlogged, reason);
+            return Ok(());
+        }
+        let images = [&row.before.row, &row.after.row];
+        for image in images {
+            self.snapshots
+                .lookups
+                .note_changed(self.destination.table, image);
+        }
+        if self.op == Op::Create || self.op == Op::Read {
+            return self.send(self.op, &[], row);
+        }
+
+        let [before, after] =
+            images.map(|image| (!image.is_empty()).then(|| String::from_utf8_lossy(image).into()));
+        let logged = Some(Logged::new(self.source, row.place));
+        let mut planner = Planner {
+            snapshots: self.snapshots,
+            catalog: self.catalog,
+            clock: &mut self.publisher.clock,
+        };
+        let descent = planner.now();
+        planner.add(
+            self.name,
+            Work::Change {
+                before,
+                after,
+                logged,
+            },
+            descent,
+        );
         Ok(())
     }
 
@@ -46,8 +88,7 @@ impl RowPublisher<'_> {
             ..
         } = *self;
         // A delete is published even then, for the sinks that need no old values.
-        let awaits_snapshot =
-            !row.is_whole && destination.keyed && !self.catalog.may_leave_out_old_values(name);
+        let awaits_snapshot = !row.is_whole && !self.catalog.may_leave_out_old_values(name);
         let key = if op == Op::Delete {
             &row.before.key
         } else {
@@ -61,18 +102,9 @@ impl RowPublisher<'_> {
         if row.is_whole || op == Op::Delete {
             return self.send(if moves { Op::Create } else { op }, key, row);
         }
-        if awaits_snapshot {
-            return Ok(());
-        }
-        if destination.keyed {
+        if !awaits_snapshot {
             self.snapshots
                 .mark_stale(self.catalog, destination.table, name, key);
-        } else {
-            self.catalog.request_snapshot(
-                name,
-                Cause::Unlogged,
-                "a new row could not be published from the binlog, and it has no key",
-            );
         }
         Ok(())
     }

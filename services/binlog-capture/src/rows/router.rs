@@ -12,8 +12,9 @@ use lockstep_wire::{Cause, Op};
 use mysql_async::binlog::events::TableMapEvent;
 use mysql_async::prelude::Queryable;
 
+use super::cascading::Cascading;
 use super::decode::{Decoder, Format, UpstreamDecoder};
-use super::routes::{Cascading, Destination, Route, Routes};
+use super::routes::{Destination, Route, Routes};
 use crate::publish::publisher::Publisher;
 use crate::schema::catalog::Catalog;
 use crate::schema::codecs::Codecs;
@@ -87,13 +88,9 @@ impl Router<'_> {
                 "the binlog has rows of a table that it never created",
             );
         }
-        let Cascading {
-            on_delete,
-            on_update,
-            referenced,
-        } = Cascading::of(self.catalog, &name);
+        let cascading = Cascading::of(self.catalog, &name);
         let is_worth_decoding = |entry: &&Entry| {
-            !entry.is_unresolved() && (entry.streaming().is_some() || !on_update.is_empty())
+            !entry.is_unresolved() && (entry.streaming().is_some() || cascading.needs_rows())
         };
         let (mut decoder, mut destination) = (None, None);
         if let Some(entry) = self.catalog.get(&name).filter(is_worth_decoding).cloned() {
@@ -109,7 +106,7 @@ impl Router<'_> {
                 decoder = Some(Decoder {
                     format,
                     transform,
-                    referenced,
+                    referenced: cascading.referenced.clone(),
                 });
             }
         }
@@ -117,8 +114,7 @@ impl Router<'_> {
             name,
             decoder,
             destination,
-            on_delete,
-            on_update,
+            cascading,
         }))
     }
 

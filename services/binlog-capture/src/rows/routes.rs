@@ -1,32 +1,28 @@
 //! Where the rows of each table go. A route is derived from the catalog, and never changes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use lockstep_rows::Zoned;
-use lockstep_table::{SYSTEM_DATABASES, TableName};
+use lockstep_table::TableName;
 use lockstep_telemetry::metrics::IntCounter;
 use lockstep_wire::{SchemaVersion, TableId};
 use mysql_async::binlog::events::Event;
 
+use super::cascading::Cascading;
 use super::decode::Decoder;
 use crate::publish::publisher::TopicId;
-use crate::schema::ancestors::indexed_places;
-use crate::schema::catalog::Catalog;
 
 /// MySQL numbers a table anew each time that it reopens it.
 const MOST_MAPS: usize = 20_000;
 
 pub struct Route {
     pub name: TableName,
-    /// A table that is not captured has one too, if its updates can cascade.
+    /// A table that is not captured has one too, if its changes can cascade.
     pub decoder: Option<Decoder>,
     pub destination: Option<Destination>,
-    /// Captured tables that a delete can change unlogged.
-    pub on_delete: BTreeSet<TableName>,
-    /// The tables that an update cascades into, if it changes a referenced column.
-    pub on_update: BTreeSet<TableName>,
+    pub cascading: Cascading,
 }
 
 pub struct Destination {
@@ -94,59 +90,6 @@ impl Routes {
     pub fn trim(&mut self) {
         if self.mapped.len() > MOST_MAPS {
             self.mapped.clear();
-        }
-    }
-}
-
-/// What the foreign keys make of a change of one table.
-pub struct Cascading {
-    pub on_delete: BTreeSet<TableName>,
-    pub on_update: BTreeSet<TableName>,
-    /// The places of the columns whose change makes an update cascade.
-    pub referenced: Vec<usize>,
-}
-
-impl Cascading {
-    pub fn of(catalog: &Catalog, name: &TableName) -> Self {
-        let (mut on_delete, mut on_update, mut referenced) =
-            (BTreeSet::new(), BTreeSet::new(), Vec::new());
-        let columns = catalog
-            .get(name)
-            .map_or(&[][..], |entry| &entry.definition.columns);
-        for (child, key) in catalog.references(name) {
-            let reached = || {
-                catalog
-                    .descendants(child)
-                    .into_iter()
-                    .filter(|table| catalog.filter.captures(table))
-            };
-            if key.acts_on_delete {
-                on_delete.extend(reached());
-            }
-            if key.acts_on_update {
-                on_update.extend(reached());
-                let is_referenced = |name: &str| {
-                    key.parent_columns
-                        .iter()
-                        .any(|column| lockstep_table::same_column(column, name))
-                };
-                referenced.extend(
-                    (0..columns.len()).filter(|&place| is_referenced(&columns[place].name)),
-                );
-            }
-        }
-        if !SYSTEM_DATABASES.contains(&name.database.as_str()) {
-            let unseen = catalog.unseen();
-            on_delete.extend(unseen.on_delete.iter().cloned());
-            on_update.extend(unseen.on_update.iter().cloned());
-            if let Some(entry) = catalog.get(name).filter(|_| !unseen.on_update.is_empty()) {
-                referenced.extend(indexed_places(&entry.definition));
-            }
-        }
-        Self {
-            on_delete,
-            on_update,
-            referenced,
         }
     }
 }

@@ -11,6 +11,7 @@ use super::decode::{Cursor, Decoder, Output};
 use super::publish::RowPublisher;
 use super::routes::{Destination, Route};
 use crate::backfill::Snapshots;
+use crate::backfill::lookups::Planner;
 use crate::publish::publisher::Publisher;
 use crate::schema::catalog::Catalog;
 use crate::schema::engines::{self, Engines};
@@ -70,12 +71,7 @@ impl RowStage<'_> {
             }
         }
         if !event.has_logged_cascades {
-            let may_change = || decoder.is_none_or(|decoder| decoder.may_change_referenced(event));
-            self.cascade(
-                route,
-                event.op,
-                changes_referenced.unwrap_or_else(may_change),
-            );
+            self.note_cascades(route, event, changes_referenced);
         }
         Ok(Taken::Done)
     }
@@ -104,14 +100,16 @@ impl RowStage<'_> {
 
     /// False if only a snapshot can tell the change.
     fn admit(&mut self, route: &Route, event: &RowsEvent) -> bool {
-        let Some(Destination { keyed, .. }) = route.destination else {
+        let Some(Destination { keyed, zoned, .. }) = route.destination else {
             return true;
         };
         // Rows with a key can be published again, from the transaction's start.
         let reason = if !keyed && self.transaction.is_from_other_server {
             "a transaction was cut differently by the new server"
-        } else if !keyed && event.op != Op::Create {
-            "a table without a key was updated or deleted from"
+        } else if !keyed && event.op != Op::Create && !event.is_of_binlog() {
+            "it has no key, and its update or delete came from another producer"
+        } else if !keyed && event.op != Op::Create && zoned.is_some() {
+            "it has no key, and a virtual column is logged in its writer's time zone"
         } else if route
             .decoder
             .as_ref()
@@ -144,16 +142,16 @@ impl RowStage<'_> {
         event: &RowsEvent,
     ) -> Result<Result<bool, RowError>> {
         let RowBuffers { decoded, stamp } = &mut *self.buffers;
+        let source = source(
+            self.config,
+            self.server,
+            self.position,
+            self.transaction,
+            Some(event.stamp),
+        );
         if let Some(destination) = &route.destination {
             let now = lockstep_wire::unix_millis();
             self.publisher.clock.observe(now);
-            let source = source(
-                self.config,
-                self.server,
-                self.position,
-                self.transaction,
-                Some(event.stamp),
-            );
             stamp.set(
                 &source,
                 &route.name,
@@ -174,9 +172,23 @@ impl RowStage<'_> {
                     name: &route.name,
                     destination,
                     stamp,
+                    source: &source,
                     op: event.op,
                 };
                 rows.publish_batch(&decoded.batch)?;
+            }
+            if event.is_of_binlog() {
+                let mut planner = Planner {
+                    snapshots: self.snapshots,
+                    catalog: self.catalog,
+                    clock: &mut self.publisher.clock,
+                };
+                route.cascading.guard(&mut planner, &decoded.batch);
+                if !event.has_logged_cascades {
+                    route
+                        .cascading
+                        .follow(&mut planner, event.op, &decoded.batch);
+                }
             }
             changes_referenced |= decoded.batch.changes_referenced;
             count += decoded.batch.rows().len() as u64;
@@ -204,19 +216,31 @@ impl RowStage<'_> {
         }
     }
 
-    fn cascade(&mut self, route: &Route, op: Op, changes_referenced: bool) {
-        let children = match op {
-            Op::Delete => &route.on_delete,
-            Op::Update if changes_referenced => &route.on_update,
-            _ => return,
+    /// `changes_referenced` is known if all of the event's rows were decoded.
+    fn note_cascades(
+        &mut self,
+        route: &Route,
+        event: &RowsEvent,
+        changes_referenced: Option<bool>,
+    ) {
+        let may_change = || {
+            route
+                .decoder
+                .as_ref()
+                .is_none_or(|it| it.may_change_referenced(event))
         };
-        for child in children {
-            self.catalog.request_snapshot(
-                child,
-                Cause::Unlogged,
-                "a foreign key may have cascaded into it",
-            );
+        let may_change = changes_referenced.unwrap_or_else(may_change);
+        for child in route.cascading.reached(event.op, may_change) {
             self.snapshots.note_event(child, || self.transaction.mark());
         }
+        let reason = match changes_referenced {
+            // A child's record may come after its parent's, and no lookup would find that row.
+            _ if !event.is_of_binlog() => "the changes come from another producer",
+            None => "its parent's rows were not decoded",
+            Some(_) => return,
+        };
+        route
+            .cascading
+            .fall_back(self.catalog, event.op, may_change, reason);
     }
 }

@@ -77,6 +77,7 @@ pub async fn apply(
                 .note_event(name, || durable.stream.transaction.mark());
         }
         follow_engines(durable, &outcome.touched, &outcome.written);
+        durable.planner().note_unlinked(&outcome.unlinked);
         stages.parking.release_dropped(&durable.catalog);
         if outcome.pending_changes.is_empty() {
             CAPTURE_IGNORED

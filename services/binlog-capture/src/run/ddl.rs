@@ -9,6 +9,7 @@ use lockstep_wire::{Action, Statement, TableChange};
 
 use super::durable::Durable;
 use crate::backfill::OwnStep;
+use crate::backfill::lookups::Planner;
 use crate::schema::parking::Parking;
 use crate::schema::pending_change::PendingChange;
 use crate::schema::sizes;
@@ -95,6 +96,13 @@ impl DdlPublisher<'_, '_> {
         let (changes, faults) = publisher.prepare(pending_changes).await?;
         for change in &changes {
             snapshots.note_change(change);
+            let clock = &mut publisher.clock;
+            Planner {
+                snapshots,
+                catalog,
+                clock,
+            }
+            .follow(change);
             match &change.action {
                 Action::Drop => continue,
                 Action::SnapshotBegin { cause, .. } => {

@@ -13,6 +13,7 @@ use lockstep_wire::Sequence;
 
 use super::requests::Requests;
 use crate::backfill::Snapshots;
+use crate::backfill::lookups::Planner;
 use crate::checkpoint::{self, Head};
 use crate::publish::Write;
 use crate::publish::commit_timer::{CommitTimer, News};
@@ -45,6 +46,14 @@ impl Durable<'_> {
         self.upstream
             .as_mut()
             .expect("only another producer's topics give records")
+    }
+
+    pub fn planner(&mut self) -> Planner<'_> {
+        Planner {
+            snapshots: &mut self.snapshots,
+            catalog: &mut self.catalog,
+            clock: &mut self.publisher.clock,
+        }
     }
 
     pub fn is_commit_due(&self) -> bool {
@@ -145,6 +154,9 @@ impl Durable<'_> {
         }
         for (table, keys) in self.snapshots.stale.take_unsaved(now) {
             writes.push(checkpoint::stale_keys(table, keys));
+        }
+        for (page, tasks) in self.snapshots.lookups.take_unsaved(now) {
+            writes.push(checkpoint::lookups(page, tasks));
         }
         for (partition, mark) in self.upstream.iter_mut().flat_map(Upstream::take_unsaved) {
             writes.push(checkpoint::partition(partition, mark));

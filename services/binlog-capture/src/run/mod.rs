@@ -41,6 +41,8 @@ use self::stages::Stages;
 use self::unlogged::note_unlogged;
 use self::upkeep::TopicUpkeep;
 use self::upstream::UpstreamFeed;
+use crate::backfill::lookups::Exchange;
+use crate::schema::cascades::earlier_release::Completion;
 use crate::schema::engines;
 use crate::schema::masks::ShownHolds;
 use crate::source::monitor::Monitor;
@@ -57,6 +59,8 @@ pub struct Capture<'a> {
     monitor: Monitor,
     holds: ShownHolds,
     upkeep: TopicUpkeep,
+    exchange: Exchange,
+    completion: Completion,
 }
 
 /// Where changes come from.
@@ -111,6 +115,9 @@ impl Capture<'_> {
             if durable.is_commit_due() {
                 durable.commit()?;
             }
+            if durable.publisher.uncommitted_bytes == 0 {
+                self.exchange.ask(durable.planner())?;
+            }
             if durable.config.mysql.start == Start::SnapshotOnly
                 && has_published_all(durable, started)
             {
@@ -127,6 +134,7 @@ impl Capture<'_> {
                 progress = durable.snapshots.progress() => progress?,
                 progress = resolver.progress() => progress?,
                 progress = self.monitor.progress(&durable.stream.position) => progress?,
+                reply = self.exchange.next() => self.stages.results().outcomes().take_reply(reply?)?,
                 request = self.requests.next() => take_request(&mut self.stages, &request?).await?,
                 () = tokio::time::sleep(if is_busy { BUSY_TICK } else { IDLE_TICK }) => {
                     // The server sends heartbeats twice a second.
@@ -148,9 +156,12 @@ impl Capture<'_> {
         let Durable {
             default_zone,
             catalog,
+            stream,
             ..
         } = &mut stages.durable;
         default_zone.watch(&stages.server, catalog).await?;
+        self.completion.apply(catalog, stream.position.at);
+        stages.durable.planner().drop_covered();
         snapshots::drive(stages).await
     }
 }
@@ -186,6 +197,7 @@ async fn take_request(stages: &mut Stages<'_>, record: &Record) -> Result<()> {
 
 fn has_published_all(durable: &Durable, up_to: Sequence) -> bool {
     durable.snapshots.stale.table_count() == 0
+        && !durable.snapshots.lookups.has_any_since(up_to)
         && durable
             .catalog
             .iter()

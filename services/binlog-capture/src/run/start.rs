@@ -23,11 +23,13 @@ use super::upkeep::TopicUpkeep;
 use super::upstream::UpstreamFeed;
 use super::{Capture, Feed, take_request, tend_engines};
 use crate::NAME;
+use crate::backfill::lookups::Exchange;
 use crate::backfill::{Pace, Progress, Snapshots};
 use crate::checkpoint::Head;
 use crate::checkpoint::recovery::{heal_losses, load_checkpoint};
 use crate::publish::commit_timer::CommitTimer;
 use crate::publish::publisher::Publisher;
+use crate::schema::cascades::earlier_release::Completion;
 use crate::schema::catalog::Catalog;
 use crate::schema::engines::Engines;
 use crate::schema::history::History;
@@ -168,6 +170,7 @@ pub async fn start<'a>(
     park_without_topics(&mut stages.durable, &mut stages.parking);
     resume_snapshots(&mut stages.durable, unread.snapshots);
     resume_rereads(&mut stages.durable, unread.stale_keys);
+    stages.durable.planner().resume(unread.lookups);
     let (server, catalog) = (&stages.server, &mut stages.durable.catalog);
     if let Some(reason) = gap {
         stages
@@ -208,6 +211,8 @@ pub async fn start<'a>(
         );
     }
 
+    let completion = Completion::read(&stages.server, &stages.durable.catalog).await?;
+    let exchange = Exchange::new(cluster.clone());
     let feed = match &stages.durable.upstream {
         Some(upstream) => Feed::Upstream(UpstreamFeed::new(
             upstream.follow(cluster, &config.upstream)?,
@@ -235,6 +240,8 @@ pub async fn start<'a>(
         monitor,
         holds: Default::default(),
         upkeep,
+        exchange,
+        completion,
     })
 }
 

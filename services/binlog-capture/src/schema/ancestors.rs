@@ -48,7 +48,7 @@ impl Unseen {
             .iter()
             .flat_map(|parent| catalog.references(parent))
         {
-            if !key.acts_on_delete && !key.acts_on_update {
+            if !key.acts() {
                 continue;
             }
             let mut reached = catalog.descendants(child);

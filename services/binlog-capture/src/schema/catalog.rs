@@ -389,9 +389,7 @@ impl Catalog {
         let (mut reached, mut queue) = (BTreeSet::new(), vec![table.clone()]);
         while let Some(table) = queue.pop() {
             if reached.insert(table.clone()) {
-                let acting = self
-                    .references(&table)
-                    .filter(|(_, key)| key.acts_on_delete || key.acts_on_update);
+                let acting = self.references(&table).filter(|(_, key)| key.acts());
                 queue.extend(acting.map(|(child, _)| child.clone()));
             }
         }

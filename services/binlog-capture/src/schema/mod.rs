@@ -3,6 +3,7 @@
 //! The catalog is the one owner of this state. The other stages read it, and ask it for snapshots.
 
 pub mod ancestors;
+pub mod cascades;
 pub mod catalog;
 pub mod changes;
 pub mod codecs;

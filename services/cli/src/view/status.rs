@@ -197,7 +197,7 @@ impl<'a> Table<'a> {
         let lacking = [
             self.unapplied(),
             self.entry.lacks_since(),
-            self.view.checkpoint.stale_since(self.entry),
+            self.view.checkpoint.stale_since(self.name),
         ];
         let oldest = lacking
             .into_iter()

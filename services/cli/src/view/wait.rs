@@ -168,7 +168,7 @@ impl<'a> Wait<'a> {
             {
                 let id = entry.published.as_ref().map(|published| published.id);
                 let has_stale_keys = checkpoint
-                    .stale_since(entry)
+                    .stale_since(name)
                     .is_some_and(|stale| stale <= since);
                 if has_stale_keys {
                     later.insert(id, None);

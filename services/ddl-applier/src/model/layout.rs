@@ -2,7 +2,7 @@
 
 use lockstep_config::{Policy, Storage, Unit, Zone};
 use lockstep_doris::names::{self, same_column};
-use lockstep_doris::{DorisType, LiveColumn};
+use lockstep_doris::{DorisType, LiveColumn, NO_DATE, StoredColumn};
 use lockstep_table::{Column, ColumnId, ColumnType, Mask, TableDef};
 use lockstep_wire::{DELETED_COLUMN, ORIGIN_COLUMN, SEQUENCE_COLUMN};
 
@@ -230,6 +230,24 @@ impl Layout {
 
     pub fn column(&self, id: ColumnId) -> Option<&LayoutColumn> {
         self.columns.iter().find(|column| column.id == id)
+    }
+
+    /// How it holds the definition's columns, in their order. `None` if it lacks one.
+    pub fn stored_columns(&self, definition: &TableDef) -> Option<Vec<StoredColumn>> {
+        let mut stored = Vec::new();
+        for source in &definition.columns {
+            let column = self.column(source.id)?;
+            stored.push(StoredColumn {
+                source: source.clone(),
+                name: column.name.clone(),
+                kind: column.kind,
+                zone: column.zone().cloned(),
+                null: (self.moves_row(column) && column.kind.is_temporal()).then_some(NO_DATE),
+                becomes_text: column.is_text_date() && !definition.is_text_date(source),
+                is_rounded: true,
+            });
+        }
+        Some(stored)
     }
 
     /// Adds another table's column as a value, under an id that no column here has.

@@ -172,7 +172,7 @@ pub fn scope(origin: Option<&str>, deleted: Option<bool>) -> impl Iterator<Item 
         .chain(deleted.map(|deleted| format!("{} = {}", quoted(DELETED_COLUMN), u8::from(deleted))))
 }
 
-fn from_where(table: &TableName, rows: Option<&Selection>) -> String {
+pub fn from_where(table: &TableName, rows: Option<&Selection>) -> String {
     format!(
         "FROM {}{}",
         table.quoted(),

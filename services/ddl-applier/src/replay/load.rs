@@ -106,7 +106,7 @@ impl BatchLoader<'_> {
         batch: Batch,
         with_strays: Option<&Target>,
     ) -> Result<()> {
-        let (mut remainder, mut retries) = (batch.into_remainder(), Retries::default());
+        let (mut remainder, mut retries) = (batch.into_remainder(lines), Retries::default());
         while let Some(part) = remainder.next_load(lines, retries.most_rows()) {
             let sql = async { Ok(&self.sink.sql) };
             let load = complete(part.clone(), with_strays, &self.sink.strays, sql)

@@ -36,7 +36,7 @@ impl Schema {
     }
 
     /// The table was there before the pipeline, and no snapshot has read the rows that it had.
-    pub(crate) fn lacks_earlier_rows(&self) -> bool {
+    pub fn lacks_earlier_rows(&self) -> bool {
         self.action == Action::Create && !self.is_logged
     }
 

@@ -3,7 +3,7 @@
 use super::{data_type, options};
 use crate::cursor::Cursor;
 use crate::statement::{ParseError, Result};
-use crate::syntax::{Edits, KeyKind, KeySpec, PartSpec, Reference};
+use crate::syntax::{Edits, KeyKind, KeySpec, PartSpec, Reference, ReferenceAction};
 
 const CONSTRAINTS: &[&str] = &["PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "REFERENCES"];
 const INDEXES: &[&str] = &[
@@ -133,16 +133,16 @@ pub fn reference(c: &mut Cursor, constraint: Option<String>) -> Result<Reference
         database,
         table,
         columns,
-        acts_on_delete: false,
-        acts_on_update: false,
+        on_delete: ReferenceAction::Restrict,
+        on_update: ReferenceAction::Restrict,
     };
     // MySQL 5.7 ignores whatever follows MATCH.
     let counts = !(options::setting(c, &["MATCH"])? && c.session.is_mysql_5());
     loop {
         if c.eat("ON DELETE") {
-            reference.acts_on_delete = acts(c)? && counts;
+            reference.on_delete = action(c, counts)?;
         } else if c.eat("ON UPDATE") {
-            reference.acts_on_update = acts(c)? && counts;
+            reference.on_update = action(c, counts)?;
         } else {
             return Ok(reference);
         }
@@ -150,10 +150,14 @@ pub fn reference(c: &mut Cursor, constraint: Option<String>) -> Result<Reference
 }
 
 /// InnoDB takes SET DEFAULT for RESTRICT.
-fn acts(c: &mut Cursor) -> Result<bool> {
-    c.choose(&[
-        (&["CASCADE", "SET NULL"], true),
-        (&["RESTRICT", "NO ACTION", "SET DEFAULT"], false),
-    ])
-    .ok_or(ParseError::Missing("a foreign key's action"))
+fn action(c: &mut Cursor, counts: bool) -> Result<ReferenceAction> {
+    use ReferenceAction::*;
+    let action = c
+        .choose(&[
+            (&["CASCADE"], Cascade),
+            (&["SET NULL"], SetNull),
+            (&["RESTRICT", "NO ACTION", "SET DEFAULT"], Restrict),
+        ])
+        .ok_or(ParseError::Missing("a foreign key's action"))?;
+    Ok(if counts { action } else { Restrict })
 }

@@ -5,7 +5,7 @@ use lockstep_table::{ForeignKey, TableDef, TableName};
 use super::keys::PRIMARY;
 use super::{Context, columns};
 use crate::statement::{ParseError, Result};
-use crate::syntax::{Edits, KeySpec, Reference, same_name};
+use crate::syntax::{Edits, KeySpec, PartSpec, Reference, ReferenceAction, same_name};
 
 /// Updates the foreign keys of `table`, called `name` until now, after any table was renamed.
 ///
@@ -93,7 +93,13 @@ pub(super) fn define(
         .iter()
         .filter_map(|key| generated_suffix(key, context.name)?.parse::<u32>().ok());
     let mut number = u64::from(numbers.max().unwrap_or(0));
-    for reference in added.iter().filter_map(|key| key.reference.as_ref()) {
+    for key in added {
+        let Some(reference) = &key.reference else {
+            continue;
+        };
+        let id = |part: &Option<PartSpec>| Some(columns::find(new, &part.as_ref()?.column)?.id);
+        let own_columns: Option<_> = key.parts.iter().map(id).collect();
+
         let name = reference.constraint.clone().unwrap_or_else(|| {
             number += 1;
             generated_name(context.name, &number.to_string())
@@ -115,8 +121,11 @@ pub(super) fn define(
             parent_columns: parent_columns(reference, definition)
                 .ok_or(ParseError::Missing("the parent's key"))?,
             parent,
-            acts_on_delete: reference.acts_on_delete,
-            acts_on_update: reference.acts_on_update,
+            acts_on_delete: reference.on_delete != ReferenceAction::Restrict,
+            acts_on_update: reference.on_update != ReferenceAction::Restrict,
+            columns: own_columns.ok_or(columns::NO_SUCH_COLUMN)?,
+            nulls_on_delete: reference.on_delete == ReferenceAction::SetNull,
+            nulls_on_update: reference.on_update == ReferenceAction::SetNull,
         });
     }
     new.foreign_keys = keys;

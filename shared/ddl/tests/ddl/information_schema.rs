@@ -23,7 +23,8 @@ const INDEXES: &str = "SELECT CONCAT_WS('|', index_name, MAX(non_unique OR colum
     FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? GROUP BY index_name";
 const FOREIGN_KEYS: &str = "SELECT CONCAT_WS('|', constraint_name, referenced_table_schema, k.referenced_table_name,
         GROUP_CONCAT(referenced_column_name ORDER BY ordinal_position),
-        delete_rule IN ('CASCADE', 'SET NULL'), update_rule IN ('CASCADE', 'SET NULL'))
+        delete_rule IN ('CASCADE', 'SET NULL'), update_rule IN ('CASCADE', 'SET NULL'),
+        delete_rule = 'SET NULL', update_rule = 'SET NULL', GROUP_CONCAT(column_name ORDER BY ordinal_position))
     FROM information_schema.key_column_usage k
     JOIN information_schema.referential_constraints USING (constraint_schema, constraint_name)
     WHERE constraint_schema = ? AND k.table_name = ? AND k.referenced_table_name IS NOT NULL
@@ -71,9 +72,20 @@ pub fn describe(table: &TableDef) -> Vec<String> {
     for key in &table.foreign_keys {
         let (parent, columns) = (&key.parent, key.parent_columns.join(","));
         let (delete, update) = (u8::from(key.acts_on_delete), u8::from(key.acts_on_update));
+        let nulls = [key.nulls_on_delete, key.nulls_on_update].map(u8::from);
+        let own: Vec<_> = key
+            .columns
+            .iter()
+            .map(|&id| table.column(id).unwrap().name.as_str())
+            .collect();
         rest.push(format!(
-            "{}|{}|{}|{columns}|{delete}|{update}",
-            key.name, parent.database, parent.table
+            "{}|{}|{}|{columns}|{delete}|{update}|{}|{}|{}",
+            key.name,
+            parent.database,
+            parent.table,
+            nulls[0],
+            nulls[1],
+            own.join(",")
         ));
     }
     rest.sort();

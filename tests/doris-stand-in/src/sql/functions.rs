@@ -52,6 +52,21 @@ pub fn bind(call: &Call, data_type: DataType, profile: Profile) -> Result<Functi
             );
             Box::new(move |cell| Ok(cell.map(|stored| stored.chars().take(length).collect())))
         }
+        Call::Lower | Call::RightTrim | Call::Replace(..) => {
+            ensure!(
+                data_type.is_text(),
+                not_modelled("this function of anything but text")
+            );
+            let call = call.clone();
+            let edit = move |stored: String| match &call {
+                // Releases differ on other letters, so a query must not rely on those.
+                Call::Lower => stored.to_ascii_lowercase(),
+                Call::Replace(from, to) if !from.is_empty() => stored.replace(from, to),
+                Call::Replace(..) => stored,
+                _ => stored.trim_end_matches(' ').into(),
+            };
+            Box::new(move |cell| Ok(cell.map(&edit)))
+        }
         Call::ToDouble => {
             ensure!(
                 data_type == DataType::Float,

@@ -1,17 +1,18 @@
 //! Filters, sorts and projects rows that are already out of the lock.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::floats;
 use super::functions::{self, Function};
-use super::statement::{Condition, Item, Selection};
+use super::statement::{Call, Condition, Item, Selection};
 use crate::table::cells::{self, Cells};
 use crate::table::names::same_column;
 use crate::table::schema::Column;
 use crate::table::types::{DataType, MAX_VARCHAR_BYTES};
-use crate::table::value;
+use crate::table::value::{self, Rank};
 use crate::{Profile, not_modelled};
 
 const TEXT: DataType = DataType::Varchar(MAX_VARCHAR_BYTES);
@@ -132,6 +133,18 @@ impl Relation {
         }
     }
 
+    pub fn distinct(mut self) -> Self {
+        let mut seen = HashSet::new();
+        self.rows.retain(|row| {
+            let values = self
+                .columns
+                .iter()
+                .map(|column| column.read(row).map(str::to_owned));
+            seen.insert(values.collect::<Vec<_>>())
+        });
+        self
+    }
+
     pub fn with_short_floats(self) -> Result<Self> {
         let printer = |(position, column): (usize, &Column)| {
             Some((position, floats::short(column.data_type)?))
@@ -234,12 +247,7 @@ pub fn filter<'a>(condition: &'a Condition, columns: &'a [Column]) -> Result<Fil
             literal,
         } => {
             let column = comparable(columns, column)?;
-            let wanted = value::rank(literal, column.data_type).ok_or_else(|| {
-                not_modelled(format_args!(
-                    "comparing a column of type {} with '{literal}'",
-                    column.data_type
-                ))
-            })?;
+            let wanted = rank_of(literal, column)?;
             Box::new(move |row| {
                 let order = column
                     .read(row)
@@ -255,10 +263,64 @@ pub fn filter<'a>(condition: &'a Condition, columns: &'a [Column]) -> Result<Fil
             let parts = each(parts)?;
             Box::new(move |row| parts.iter().all(|matches| matches(row)))
         }
-        Condition::Any(parts) | Condition::In(parts) => {
+        Condition::In {
+            column,
+            calls,
+            literals,
+        } => among(comparable(columns, column)?, calls, literals)?,
+        Condition::Regexp { column, pattern } => {
+            let column = find(columns, column)?;
+            ensure!(
+                column.data_type.is_text() && pattern == "[^ -~]",
+                not_modelled("this REGEXP")
+            );
+            let is_found = |text: &str| text.chars().any(|c| !(' '..='~').contains(&c));
+            Box::new(move |row| column.read(row).is_some_and(is_found))
+        }
+        Condition::Any(parts) => {
             let parts = each(parts)?;
             Box::new(move |row| parts.iter().any(|matches| matches(row)))
         }
+    })
+}
+
+fn among<'a>(column: &'a Column, calls: &[Call], literals: &'a [String]) -> Result<Filter<'a>> {
+    ensure!(
+        calls.is_empty() || column.data_type.is_text(),
+        not_modelled("a function in a condition on anything but text")
+    );
+    let mut applied = Vec::new();
+    for call in calls {
+        applied.push(functions::bind(call, column.data_type, Profile::V4)?);
+    }
+    let mut wanted = Vec::new();
+    for literal in literals {
+        wanted.push(rank_of(literal, column)?);
+    }
+    let order = |a: &Rank, b: &Rank| a.partial_cmp(b).unwrap_or(Ordering::Less);
+    wanted.sort_by(order);
+    let is_wanted = move |text: &str| {
+        value::rank(text, column.data_type)
+            .is_some_and(|found| wanted.binary_search_by(|it| order(it, &found)).is_ok())
+    };
+    Ok(Box::new(move |row| {
+        if applied.is_empty() {
+            return column.read(row).is_some_and(&is_wanted);
+        }
+        let stored = column.read(row).map(str::to_owned);
+        let computed = applied
+            .iter()
+            .try_fold(stored, |cell, function| function(cell));
+        computed.ok().flatten().is_some_and(|text| is_wanted(&text))
+    }))
+}
+
+fn rank_of<'a>(literal: &'a str, column: &Column) -> Result<Rank<'a>> {
+    value::rank(literal, column.data_type).ok_or_else(|| {
+        not_modelled(format_args!(
+            "comparing a column of type {} with '{literal}'",
+            column.data_type
+        ))
     })
 }
 

@@ -319,6 +319,7 @@ impl Session {
     fn select(
         &self,
         Select {
+            is_distinct,
             items,
             from,
             selection,
@@ -347,7 +348,12 @@ impl Session {
                 }
             },
         };
-        source.select(items, selection, self.profile(), |item| self.lookup(item))
+        ensure!(
+            !is_distinct || selection.limit.is_none(),
+            not_modelled("DISTINCT with LIMIT")
+        );
+        let rows = source.select(items, selection, self.profile(), |item| self.lookup(item))?;
+        Ok(if is_distinct { rows.distinct() } else { rows })
     }
 
     fn lookup(&self, item: &Item) -> Result<Option<String>> {

@@ -85,6 +85,7 @@ pub enum Show {
 
 #[derive(Clone)]
 pub struct Select {
+    pub is_distinct: bool,
     /// Each with its heading.
     pub items: Vec<(Item, String)>,
     pub from: Option<TableName>,
@@ -131,6 +132,9 @@ pub enum Call {
     ConvertTz { from: String, to: String },
     DateFormat(String),
     Left(usize),
+    Lower,
+    RightTrim,
+    Replace(String, String),
     ToDouble,
 }
 
@@ -158,16 +162,26 @@ pub enum Condition {
     },
     All(Vec<Condition>),
     Any(Vec<Condition>),
-    In(Vec<Condition>),
+    In {
+        column: String,
+        /// The functions around the column, from the inside out.
+        calls: Vec<Call>,
+        literals: Vec<String>,
+    },
+    Regexp {
+        column: String,
+        pattern: String,
+    },
 }
 
 impl Condition {
     pub fn columns(&self) -> Vec<&str> {
         match self {
-            Self::Compare { column, .. } | Self::IsNull { column, .. } => vec![column],
-            Self::All(parts) | Self::Any(parts) | Self::In(parts) => {
-                parts.iter().flat_map(Self::columns).collect()
-            }
+            Self::Compare { column, .. }
+            | Self::IsNull { column, .. }
+            | Self::In { column, .. }
+            | Self::Regexp { column, .. } => vec![column],
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
         }
     }
 

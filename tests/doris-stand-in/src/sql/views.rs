@@ -56,11 +56,13 @@ fn scan(table: &crate::cluster::database::Table) -> Relation {
 fn evaluate(
     cluster: &mut Cluster,
     Select {
+        is_distinct,
         items,
         from,
         selection,
     }: Select,
 ) -> Result<Relation> {
+    ensure!(!is_distinct, not_modelled("DISTINCT in a view"));
     let Some(TableName {
         database: Some(database),
         table,

@@ -5,6 +5,7 @@
 //! default.
 
 mod head;
+mod lookups;
 mod masks;
 mod position;
 mod snapshot;
@@ -16,6 +17,7 @@ use lockstep_wire::{Sequence, TableId};
 use serde::{Deserialize, Serialize};
 
 use self::head::StoredHead;
+use self::lookups::StoredTask;
 use self::masks::StoredFormer;
 use self::snapshot::StoredProgress;
 use self::table::StoredTable;
@@ -38,6 +40,8 @@ pub enum Item {
     Snapshot(TableId, StoredProgress),
     /// The keys that wait for a read, and the commit since which the oldest has waited.
     StaleKeys(TableId, Sequence, Vec<String>),
+    /// A page of lookups, with its number.
+    Lookups(usize, Vec<StoredTask>),
     Topic(String, Known),
     /// How far a partition of another producer's topic has been read.
     Partition((String, i32), StoredMark),

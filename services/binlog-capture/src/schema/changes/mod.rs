@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockstep_ddl::{Change, follow_column_renames, follow_rename};
-use lockstep_table::{ColumnId, TableDef, TableName};
+use lockstep_table::{ColumnId, ForeignKey, TableDef, TableName};
 use lockstep_wire::{Action, Cause};
 
 use super::ancestors;
@@ -26,6 +26,8 @@ pub struct Outcome {
     pub touched: Vec<TableName>,
     /// Further names whose rows may have changed.
     pub written: Vec<TableName>,
+    /// The tables that have lost a foreign key which could cascade into them.
+    pub unlinked: Vec<TableName>,
     /// Why no definition can be trusted any more, if so.
     pub unclear: Option<String>,
 }
@@ -89,9 +91,7 @@ pub fn suspect_renames(catalog: &mut Catalog, changes: &[Change]) {
         let Change::Renamed { from, to } = change else {
             continue;
         };
-        let acting = catalog
-            .references(from)
-            .filter(|(_, key)| key.acts_on_delete || key.acts_on_update);
+        let acting = catalog.references(from).filter(|(_, key)| key.acts());
         for child in acting.map(|(child, _)| child.clone()).collect::<Vec<_>>() {
             catalog.invalidate_schema(
                 &child,
@@ -289,6 +289,22 @@ impl Edit<'_> {
         }) else {
             return;
         };
+        let is_kept = |was: &ForeignKey| {
+            new.foreign_keys.iter().any(|now| {
+                *now == ForeignKey {
+                    parent_columns: now.parent_columns.clone(),
+                    ..was.clone()
+                }
+            })
+        };
+        if !old
+            .foreign_keys
+            .iter()
+            .filter(|key| key.acts())
+            .all(is_kept)
+        {
+            self.outcome.unlinked.push(name.clone());
+        }
         if !old
             .columns
             .iter()
@@ -326,6 +342,9 @@ impl Edit<'_> {
 
     fn rename(&mut self, from: TableName, to: TableName) {
         self.outcome.touched.extend([from.clone(), to.clone()]);
+        if self.outcome.unlinked.contains(&from) {
+            self.outcome.unlinked.push(to.clone());
+        }
         let effect = self.effects.remove(&from);
         let entry = self.catalog.remove(&from);
         self.edit_children(&from, |child, name| follow_rename(child, name, &from, &to));

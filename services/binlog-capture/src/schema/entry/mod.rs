@@ -78,7 +78,12 @@ impl Entry {
 
     /// Whether a snapshot is to begin, for a need or in place of an unfinished scan.
     pub fn awaits_snapshot(&self) -> bool {
-        self.need().is_some() || self.snapshots.open.is_some_and(|open| open.is_scan)
+        self.need().is_some() || self.is_in_scan()
+    }
+
+    /// It has no key, and its latest snapshot has not ended.
+    pub fn is_in_scan(&self) -> bool {
+        self.snapshots.open.is_some_and(|open| open.is_scan)
     }
 
     /// Kafka has all that the stream had passed at any earlier commit.

@@ -8,7 +8,6 @@ mod sides;
 mod spill;
 mod summary;
 mod table;
-mod wire_key;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;

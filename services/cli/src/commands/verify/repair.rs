@@ -2,7 +2,7 @@
 //! every sink the repair.
 
 use anyhow::Result;
-use lockstep_ddl_applier::InDoris;
+
 use lockstep_kafka::Sender;
 use lockstep_table::TableName;
 use lockstep_wire::{Request, Sequence, TableVersion, unix_millis};
@@ -11,7 +11,7 @@ use super::cells::Columns;
 use super::rows::Tally;
 use super::sides::Sides;
 use super::table::{Verdict, wait_and_compare};
-use super::wire_key::wire_key;
+
 use crate::commands::KEYS_PER_REQUEST;
 
 /// `found` is the verdict on the table as it was `seen`. Gives the last way that was tried, and
@@ -46,7 +46,7 @@ async fn mend(
     let seen = sides.view.seen(name);
     if let Verdict::Rows(tally, columns) = found
         && is_repairable_by_key(tally)
-        && let Some(extra) = extra_keys(sides, name, tally, columns)
+        && let Some(extra) = extra_keys(tally, columns)
     {
         let keys = tally.faults.iter().flat_map(|fault| &fault.in_mysql);
         let keys: Vec<String> = keys
@@ -91,33 +91,9 @@ async fn mend(
 
 /// The keys that only Doris has, as on the wire. `None` if one of them has no sure spelling
 /// there.
-fn extra_keys(
-    sides: &Sides<'_>,
-    name: &TableName,
-    tally: &Tally,
-    columns: &Columns,
-) -> Option<Vec<String>> {
-    let definition = &sides.view.checkpoint.table(name)?.definition;
-    let record = sides.view.state.tables.get(&sides.view.id_of(name)?)?;
-    let live = InDoris::of(record).ok()?.live_table()?;
-    let (mut keys, mut read_back) = (Vec::new(), Vec::new());
-    for fault in tally.faults.iter().filter(|fault| fault.in_mysql.is_none()) {
-        let mut parts = Vec::new();
-        for (column, (_, text)) in definition
-            .key()
-            .into_iter()
-            .zip(columns.describe_key(&fault.key))
-        {
-            parts.push((column, live.column(column.id)?.zone, text));
-        }
-        let key = wire_key(&parts)?;
-        columns.mysql_key(key.as_bytes(), &mut read_back);
-        if read_back != fault.key {
-            return None;
-        }
-        keys.push(key);
-    }
-    Some(keys)
+fn extra_keys(tally: &Tally, columns: &Columns) -> Option<Vec<String>> {
+    let extra = tally.faults.iter().filter(|fault| fault.in_mysql.is_none());
+    extra.map(|fault| columns.wire_key(&fault.key)).collect()
 }
 
 /// A row with a sequence from the future would keep out the right one, and so would its tombstone.

@@ -81,16 +81,7 @@ pub struct Subject {
 }
 
 pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<Tally> {
-    let Subject {
-        reader,
-        columns,
-        unloaded,
-        kept_below,
-    } = subject;
-    let ((mysql, rows), doris) = tokio::try_join!(
-        scan::mysql(reader, columns, sides.config, sides.most_per_second),
-        scan::doris(&sides.sql, columns, *kept_below)
-    )?;
+    let (mysql, rows, doris) = read_both(sides, subject).await?;
     let (mut tally, mut suspects) = (
         Tally {
             rows,
@@ -112,20 +103,7 @@ pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<T
     if suspects.is_empty() {
         return Ok(tally);
     }
-    sides.catch_up(&reader.name, false).await?;
-    let end = view::unloaded(
-        &sides.view,
-        [&unloaded.topic].into_iter(),
-        &sides.view.group,
-    )?
-    .pop()
-    .context("its topic is gone")?
-    .end;
-    let changed = scan::changed_keys(
-        &sides.view.cluster,
-        Span::new(&unloaded.topic, &unloaded.next, end),
-        columns,
-    )?;
+    let changed = changed_since_start(sides, subject).await?;
     suspects.join(changed, &mut |key, [suspect, changed]| {
         let Some((&length, rest)) = suspect.value.split_first() else {
             return Ok(());
@@ -134,7 +112,7 @@ pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<T
         let in_doris = sequence.try_into().ok().map(i64::from_le_bytes);
         match wire_key {
             _ if changed.count > 0 => tally.in_flight += 1,
-            [] if in_doris.is_some_and(|sequence| (0..*kept_below).contains(&sequence)) => {
+            [] if in_doris.is_some_and(|sequence| (0..subject.kept_below).contains(&sequence)) => {
                 tally.kept += 1
             }
             _ => tally.add(Fault {
@@ -152,19 +130,9 @@ pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<T
     Ok(tally)
 }
 
-/// Without a key only inserts stream, so MySQL's rows lie between Doris's before and Doris's
-/// after a wait.
-pub async fn compare_keyless(
-    sides: &mut Sides<'_>,
-    Subject {
-        reader,
-        columns,
-        kept_below,
-        ..
-    }: &Subject,
-) -> Result<Tally> {
-    let before = scan::doris(&sides.sql, columns, *kept_below).await?;
-    let (mysql, rows) = scan::mysql(reader, columns, sides.config, sides.most_per_second).await?;
+/// Without a key, a row is known by its values, and both sides must have as many of each.
+pub async fn compare_keyless(sides: &mut Sides<'_>, subject: &Subject) -> Result<Tally> {
+    let (mysql, rows, doris) = read_both(sides, subject).await?;
     let (mut tally, mut suspects) = (
         Tally {
             rows,
@@ -172,28 +140,60 @@ pub async fn compare_keyless(
         },
         Spill::default(),
     );
-    mysql.join(before, &mut |digest, [mysql, doris]| {
-        tally.extra += doris.count.saturating_sub(mysql.count);
-        if mysql.count > doris.count {
-            suspects.push(digest, &[&mysql.count.to_le_bytes()])
-        } else {
+    mysql.join(doris, &mut |digest, [mysql, doris]| {
+        let surplus = doris.count as i64 - mysql.count as i64;
+        if surplus == 0 {
             Ok(())
+        } else {
+            suspects.push(digest, &[&surplus.to_le_bytes()])
         }
     })?;
-    if !suspects.is_empty() {
-        sides.catch_up(&reader.name, true).await?;
-        suspects.join(
-            scan::doris(&sides.sql, columns, *kept_below).await?,
-            &mut |_, [mysql, doris]| {
-                tally.missing += (*mysql.value)
-                    .try_into()
-                    .map_or(0, u64::from_le_bytes)
-                    .saturating_sub(doris.count);
-                Ok(())
-            },
-        )?;
+    if suspects.is_empty() {
+        return Ok(tally);
     }
+
+    suspects.join(changed_since_start(sides, subject).await?, &mut |_,
+                                                                     [
+        suspect,
+        changed,
+    ]| {
+        let surplus = (*suspect.value).try_into().map_or(0, i64::from_le_bytes);
+        // Each record explains one row, so a busy value cannot hide a larger difference.
+        let explained = changed.count.min(surplus.unsigned_abs());
+        tally.in_flight += explained;
+        let kind = if surplus > 0 {
+            &mut tally.extra
+        } else {
+            &mut tally.missing
+        };
+        *kind += surplus.unsigned_abs() - explained;
+        Ok(())
+    })?;
     Ok(tally)
+}
+
+/// Gives MySQL's rows, their number, and Doris's rows.
+async fn read_both(sides: &Sides<'_>, subject: &Subject) -> Result<(Spill, u64, Spill)> {
+    let columns = &subject.columns;
+    let ((mysql, rows), doris) = tokio::try_join!(
+        scan::mysql(
+            &subject.reader,
+            columns,
+            sides.config,
+            sides.most_per_second
+        ),
+        scan::doris(&sides.sql, columns, subject.kept_below)
+    )?;
+    Ok((mysql, rows, doris))
+}
+
+/// The rows that have a record since the comparison began, once Kafka has all that MySQL showed.
+async fn changed_since_start(sides: &mut Sides<'_>, subject: &Subject) -> Result<Spill> {
+    let Span { topic, next, .. } = &subject.unloaded;
+    sides.catch_up(&subject.reader.name, false).await?;
+    let now = view::unloaded(&sides.view, [topic].into_iter(), &sides.view.group)?.pop();
+    let span = Span::new(topic, next, now.context("its topic is gone")?.end);
+    scan::changed_rows(&sides.view.cluster, span, &subject.columns)
 }
 
 async fn example(

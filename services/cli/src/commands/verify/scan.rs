@@ -8,7 +8,7 @@ use lockstep_binlog_capture::{Reader, read_whole};
 use lockstep_config::Config;
 use lockstep_doris::Sql;
 use lockstep_kafka::{Cluster, Next, SpanReader};
-use lockstep_wire::Span;
+use lockstep_wire::{Row, Span};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::xxh3_128;
@@ -99,13 +99,19 @@ pub async fn doris(sql: &Arc<Sql>, columns: &Arc<Columns>, kept_below: i64) -> R
     AbortOnDropHandle::new(tokio::spawn(scan)).await?
 }
 
-/// The keys of the span's records.
-pub fn changed_keys(cluster: &Cluster, span: Span, columns: &Columns) -> Result<Spill> {
-    let (mut spill, mut key) = (Spill::default(), Vec::new());
+/// The keys of the span's records, or in a table without a key the digests of their rows.
+pub fn changed_rows(cluster: &Cluster, span: Span, columns: &Columns) -> Result<Spill> {
+    let (mut spill, mut cells) = (Spill::default(), Vec::new());
     if span.records() > 0 {
         SpanReader::open(cluster, vec![span])?.read_all(|record| {
-            columns.mysql_key(record.key, &mut key);
-            spill.push(&key, &[]).map(|()| Next::GoOn)
+            if !columns.is_keyless() {
+                columns.mysql_key(record.key, &mut cells);
+                spill.push(&cells, &[])?;
+            } else if let Ok(row) = Row::read(record.value) {
+                columns.mysql_row(row.image, &mut cells);
+                push(&mut spill, &[], &cells, &[])?;
+            }
+            Ok(Next::GoOn)
         })?;
     }
     Ok(spill)

@@ -21,6 +21,7 @@ const COMPARISONS: [(&str, &[Ordering]); 7] = [
 ];
 
 pub fn select(tokens: &mut Tokens) -> Result<Select> {
+    let is_distinct = tokens.eat("DISTINCT");
     let items = tokens.separated(",", |tokens| {
         let start = tokens.position();
         let item = item(tokens)?;
@@ -32,6 +33,7 @@ pub fn select(tokens: &mut Tokens) -> Result<Select> {
         Ok((item, tokens.after("AS", Tokens::name)?.unwrap_or(heading)))
     })?;
     Ok(Select {
+        is_distinct,
         items,
         from: tokens.after("FROM", table_name)?,
         selection: selection(tokens)?,
@@ -73,12 +75,15 @@ fn item(tokens: &mut Tokens) -> Result<Item> {
 
 /// A column inside calls, which are given innermost first. `None` if no call begins here.
 fn computed(tokens: &mut Tokens) -> Result<Option<(String, Vec<Call>)>> {
-    const OPENINGS: [&str; 5] = [
+    const OPENINGS: [&str; 8] = [
         "IFNULL (",
         "NULLIF (",
         "CONVERT_TZ (",
         "DATE_FORMAT (",
         "LEFT (",
+        "LOWER (",
+        "RTRIM (",
+        "REPLACE (",
     ];
     let mut open = Vec::new();
     while let Some(opening) = OPENINGS.into_iter().find(|opening| tokens.eat(opening)) {
@@ -89,8 +94,16 @@ fn computed(tokens: &mut Tokens) -> Result<Option<(String, Vec<Call>)>> {
     }
     let (column, mut calls) = (tokens.name()?, Vec::new());
     for opening in open.into_iter().rev() {
-        tokens.expect(",")?;
+        if !matches!(opening, "LOWER (" | "RTRIM (") {
+            tokens.expect(",")?;
+        }
         calls.push(match opening {
+            "LOWER (" => Call::Lower,
+            "RTRIM (" => Call::RightTrim,
+            "REPLACE (" => Call::Replace(
+                tokens.text()?,
+                tokens.expect(",").and_then(|()| tokens.text())?,
+            ),
             "IFNULL (" => Call::IfNull(literal(tokens)?),
             "NULLIF (" => Call::NullIf(tokens.text()?),
             "DATE_FORMAT (" => Call::DateFormat(tokens.text()?),
@@ -148,23 +161,32 @@ fn predicate(tokens: &mut Tokens, depth: usize) -> Result<Condition> {
         let inner = disjunction(tokens, depth + 1)?;
         return tokens.expect(")").map(|()| inner);
     }
-    let column = tokens.name()?;
-    let compare = |accepted, tokens: &mut Tokens| {
-        Ok(Condition::Compare {
-            column: column.clone(),
-            accepted,
-            literal: literal(tokens)?,
-        })
+    let (column, calls) = match computed(tokens)? {
+        Some(computed) => computed,
+        None => (tokens.name()?, Vec::new()),
     };
     if tokens.eat("IN") {
-        tokens
-            .list(|tokens| compare(&[Equal], tokens))
-            .map(Condition::In)
+        let literals = tokens.list(literal)?;
+        Ok(Condition::In {
+            column,
+            calls,
+            literals,
+        })
+    } else if !calls.is_empty() {
+        Err(tokens.unexpected("IN"))
+    } else if tokens.eat("REGEXP") {
+        let pattern = tokens.text()?;
+        Ok(Condition::Regexp { column, pattern })
     } else if let Some((_, accepted)) = COMPARISONS
         .into_iter()
         .find(|(symbol, _)| tokens.eat(symbol))
     {
-        compare(accepted, tokens)
+        let literal = literal(tokens)?;
+        Ok(Condition::Compare {
+            column,
+            accepted,
+            literal,
+        })
     } else if tokens.eat("IS") {
         let expected = !tokens.eat("NOT");
         tokens

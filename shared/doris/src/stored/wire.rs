@@ -1,28 +1,15 @@
-//! Spells a key that only Doris has as capture would. No I/O happens here.
+//! Spells a value that Doris holds as capture would.
 //!
-//! The bytes must be the same, because they choose the partition, and compaction compares them.
+//! A key's bytes must be the same, because they choose the partition, and compaction compares them.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use lockstep_config::Zone;
-use lockstep_table::{Column, ColumnType};
+use lockstep_table::ColumnType;
 use serde_json::Value;
 
-/// Each part is a key column, the zone that Doris holds it in, and its value as `verify` spells it.
-pub fn wire_key(parts: &[(&Column, Option<&Zone>, String)]) -> Option<String> {
-    let mut fields = Vec::new();
-    for (column, zone, text) in parts {
-        fields.push(format!(
-            "{}:{}",
-            Value::from(column.name.as_str()),
-            wire_value(&column.kind, *zone, text)?
-        ));
-    }
-    Some(format!("{{{}}}", fields.join(",")))
-}
-
 /// `None` where the spelling is in doubt.
-fn wire_value(kind: &ColumnType, zone: Option<&Zone>, text: &str) -> Option<String> {
+pub fn value(kind: &ColumnType, zone: Option<&Zone>, text: &str) -> Option<String> {
     use ColumnType as Type;
     let text = match *kind {
         Type::Int { .. } | Type::Year | Type::Bit { .. } => {
@@ -46,6 +33,20 @@ fn wire_value(kind: &ColumnType, zone: Option<&Zone>, text: &str) -> Option<Stri
         _ => text.into(),
     };
     Some(Value::from(text).to_string())
+}
+
+/// A DOUBLE has only the digits that Doris prints.
+pub fn float(kind: &ColumnType, number: f64) -> Option<String> {
+    let json = match kind {
+        ColumnType::Float { .. } => serde_json::to_string(&(number as f32)),
+        _ => serde_json::to_string(&number),
+    };
+    json.ok().filter(|_| number.is_finite())
+}
+
+/// Whether the zone's clocks showed this time twice.
+pub fn is_repeated(text: &str, zone: &Zone) -> bool {
+    real_time(text).is_some_and(|time| zone.rules().to_ambiguous_timestamp(time).is_ambiguous())
 }
 
 /// The year 0 stands in for dates that Doris does not have.
@@ -104,7 +105,7 @@ mod tests {
                 Some(r#""a\"\n""#),
             ),
         ] {
-            assert_eq!(wire_value(&kind, zone, text).as_deref(), expected, "{text}");
+            assert_eq!(value(&kind, zone, text).as_deref(), expected, "{text}");
         }
     }
 }

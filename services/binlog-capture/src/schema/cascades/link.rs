@@ -1,0 +1,123 @@
+//! Turns a parent's row into the values by which a foreign key's children are found.
+
+use lockstep_table::{Column, ColumnType, ForeignKey, TableDef, TableName};
+use lockstep_wire::{field, json_name, object};
+
+pub struct Link {
+    pub child: TableName,
+    pairs: Vec<Pair>,
+    /// An update of the parent gives the children other keys, which only MySQL can tell.
+    pub moves_rows: bool,
+}
+
+/// A referenced column and the one that refers to it. Their names are JSON text.
+struct Pair {
+    parent: String,
+    child: String,
+    is_in_key: bool,
+    is_date: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Referenced {
+    /// A JSON object, with the names of the child's columns.
+    Values(String),
+    /// No row refers to NULL.
+    Null,
+    Unknown,
+}
+
+impl Link {
+    /// The error tells why the child's rows cannot be found by the parent's values.
+    pub fn of(
+        key: &ForeignKey,
+        parent: &TableDef,
+        name: &TableName,
+        child: &TableDef,
+    ) -> Result<Self, &'static str> {
+        let unknown = "the columns of its foreign key are not known yet";
+        if key.columns.len() != key.parent_columns.len() {
+            return Err(unknown);
+        }
+        let (parent_key, child_key) = (parent.key(), child.key());
+        let (mut pairs, mut is_in_child_key) = (Vec::new(), child_key.is_empty());
+        for (referenced, &referring) in key.parent_columns.iter().zip(&key.columns) {
+            let (referenced, referring) = parent
+                .named(referenced)
+                .zip(child.column(referring))
+                .ok_or(unknown)?;
+            if parent
+                .mask_of(referenced.id)
+                .or(child.mask_of(referring.id))
+                .is_some()
+            {
+                return Err("a column of its foreign key is masked");
+            }
+            if !are_spelt_alike(referenced, referring)
+                || parent.is_text_date(referenced)
+                || child.is_text_date(referring)
+            {
+                return Err("Doris cannot be searched by a column of its foreign key");
+            }
+            is_in_child_key |= child_key.contains(&referring);
+            pairs.push(Pair {
+                parent: json_name(&referenced.name),
+                child: json_name(&referring.name),
+                is_in_key: parent_key.contains(&referenced),
+                is_date: matches!(
+                    referenced.kind,
+                    ColumnType::Date | ColumnType::DateTime { .. } | ColumnType::Timestamp { .. }
+                ),
+            });
+        }
+        Ok(Self {
+            child: name.clone(),
+            pairs,
+            moves_rows: is_in_child_key && key.acts_on_update && !key.nulls_on_update,
+        })
+    }
+
+    /// Whether the referenced values cannot change while the parent's key stays.
+    pub fn is_within_key(&self) -> bool {
+        self.pairs.iter().all(|pair| pair.is_in_key)
+    }
+
+    /// The link from only the parent's key. `None` if that would find other parents' children too.
+    pub fn by_key(mut self, parent: &TableDef) -> Option<Self> {
+        let is_within_key = self.is_within_key();
+        self.pairs.retain(|pair| pair.is_in_key);
+        self.moves_rows &= is_within_key;
+        let has_whole_key = self.pairs.len() == parent.key().len();
+        (!self.pairs.is_empty() && (is_within_key || has_whole_key)).then_some(self)
+    }
+
+    /// Unless the image `is_whole`, only its key counts.
+    pub fn referenced(&self, image: &[u8], is_whole: bool) -> Referenced {
+        let mut values = Vec::new();
+        for pair in &self.pairs {
+            match field(image, pair.parent.as_bytes()).filter(|_| is_whole || pair.is_in_key) {
+                // An invalid date is published as NULL, or in a key as a day of the year 0.
+                Some(value)
+                    if pair.is_date && (value == b"null" || value.starts_with(b"\"0000")) =>
+                {
+                    return Referenced::Unknown;
+                }
+                Some(b"null") => return Referenced::Null,
+                Some(value) => values.push((&pair.child, value)),
+                None => return Referenced::Unknown,
+            }
+        }
+        Referenced::Values(object(values))
+    }
+}
+
+/// InnoDB compares stored bytes, so it also joins types whose values are published differently.
+fn are_spelt_alike(referenced: &Column, referring: &Column) -> bool {
+    use ColumnType::*;
+    match (&referenced.kind, &referring.kind) {
+        (Char { .. } | VarChar { .. }, Char { .. } | VarChar { .. })
+        | (VarBinary { .. }, VarBinary { .. }) => true,
+        (Float { .. } | Double { .. }, _) => false,
+        (kind, other) => kind == other,
+    }
+}
