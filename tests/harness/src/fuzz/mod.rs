@@ -1,4 +1,4 @@
-//! Random tables, settings and statements. [`run`] is `make fuzz`, and each of its seeds has two
+//! Random tables, settings and statements. [`run`] is `make fuzz`, and each of its seeds has three
 //! parts.
 //!
 //! `statements.grammar` says what can be written on plain tables, with MySQL as the oracle. A
@@ -7,6 +7,8 @@
 //!
 //! A story has few types, but `[[table]]` settings, cut-overs, bad rows and commands. A stage plays
 //! it, and the model says what Doris must then hold.
+//!
+//! `unlogged` races cascades and changes to tables without a key, and forbids needless snapshots.
 
 mod grammar;
 mod leaks;
@@ -16,6 +18,7 @@ pub(crate) mod stage;
 pub(crate) mod story;
 mod tables;
 mod tally;
+mod unlogged;
 mod wide;
 mod workload;
 mod writer;

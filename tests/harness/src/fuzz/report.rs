@@ -68,19 +68,34 @@ impl Report {
         self.seeds.insert(*seed);
         self.statements += run.statements;
         self.tally.add(&run.tally);
-        let (label, text, seeds) = match &run.verdict {
-            None => return Ok(()),
-            Some(Verdict::Wrong(text)) => ("FAILED", text, &mut self.failed_seeds),
-            Some(Verdict::Stuck(text)) => ("STUCK ", text, &mut self.stuck_seeds),
+        match &run.verdict {
+            Some(verdict) => self.add_failure(*seed, verdict, database, &run.script, logs, command),
+            None => Ok(()),
+        }
+    }
+
+    /// Saves the script of a run that did not pass beside its logs, and tells of it.
+    pub(super) fn add_failure(
+        &mut self,
+        seed: u64,
+        verdict: &Verdict,
+        database: &str,
+        script: &str,
+        logs: &Path,
+        command: &str,
+    ) -> Result<()> {
+        let (label, text, seeds) = match verdict {
+            Verdict::Wrong(text) => ("FAILED", text, &mut self.failed_seeds),
+            Verdict::Stuck(text) => ("STUCK ", text, &mut self.stuck_seeds),
         };
-        seeds.insert(*seed);
-        let file = logs.join(format!("story-{seed}.sql"));
+        seeds.insert(seed);
+        let file = logs.join(format!("{}.sql", database.replace('_', "-")));
         let notes = text
             .lines()
             .map(str::to_owned)
             .chain(last_complaints(logs, database)?);
         let notes: String = notes.map(|line| format!("--   {line}\n")).collect();
-        let saved = format!("-- Found by `{command}`.\n{notes}{}", run.script);
+        let saved = format!("-- Found by `{command}`.\n{notes}{script}");
         fs::write(&file, saved).with_context(|| format!("cannot write {}", file.display()))?;
         println!(
             "{label}  seed {seed}. Run it again with `{command}`, or read {}",

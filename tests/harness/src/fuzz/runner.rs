@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::stage::{Environment, Stage};
-use super::{Report, Verdict, wide};
+use super::{Report, Verdict, unlogged, wide};
 use crate::{Doris, Kafka, MySql, Pipeline, Role, RunDir, Stack};
 
 /// Each has its own MySQL, and mostly waits.
@@ -12,17 +12,19 @@ const PIPELINES_AT_ONCE: usize = 4;
 /// Many runs share the budget for refreshes, which would otherwise set the pace.
 pub(super) const NO_RESTS: &str = "snapshot.refresh_percent = 200";
 
-/// A seed has both, each in databases of its own.
+/// A seed has all of them, each in databases of its own.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Part {
     /// Table settings, cut-overs, bad rows and commands, judged by the model.
     Settings,
     /// The grammar's wide DDL and types on plain tables, judged by MySQL.
     Grammar,
+    /// Cascades and tables without a key, judged by MySQL and by the snapshots that they cost.
+    Unlogged,
 }
 
 /// Runs the seeds from `first_seed` on, printing each one that does not pass and then the totals.
-/// With no `parts`, both are run.
+/// With no `parts`, all are run.
 pub async fn run(first_seed: u32, runs: u32, parts: &[Part]) -> Result<Report> {
     let dir = RunDir::create("fuzz")?;
     let kafka = Kafka::shared_or_start(&dir).await?;
@@ -35,8 +37,12 @@ pub async fn run(first_seed: u32, runs: u32, parts: &[Part]) -> Result<Report> {
     let grammars = seeds
         .chunks(wide::RUNS_PER_PIPELINE)
         .map(|seeds| (Part::Grammar, seeds));
+    let cascades = seeds
+        .chunk_by(|first, next| unlogged::pipeline_of(*first) == unlogged::pipeline_of(*next))
+        .map(|seeds| (Part::Unlogged, seeds));
     let batches = stories
         .chain(grammars)
+        .chain(cascades)
         .filter(|(part, _)| parts.is_empty() || parts.contains(part));
     let batches = stream::iter(batches).map(|(part, seeds)| run_batch(&dir, &kafka, part, seeds));
     let mut report = Report::default();
@@ -71,6 +77,7 @@ async fn run_batch(dir: &RunDir, kafka: &Kafka, part: Part, seeds: &[u64]) -> Re
     let report = match part {
         Part::Settings => run_stories(&stack, seeds, environment).await?,
         Part::Grammar => wide::run(&stack, seeds).await?,
+        Part::Unlogged => unlogged::run(&stack, seeds).await?,
     };
     // Every client reads the names of all topics, so those of earlier batches would slow the later
     // ones.
