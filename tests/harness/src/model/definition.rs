@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::ForeignKey;
 use crate::sql::literal;
 
 /// As both servers print it.
@@ -21,6 +22,7 @@ pub struct Definition {
     pub columns: Vec<Column>,
     /// The bounds of MySQL's range partitions, less the last, which has none.
     pub partitions: Option<Vec<u32>>,
+    pub foreign_key: Option<ForeignKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +148,7 @@ impl Definition {
         if self.key != Key::None {
             parts.push(format!("PRIMARY KEY ({})", self.key.names().join(", ")));
         }
+        parts.extend(self.foreign_key.map(ForeignKey::sql));
         let mut sql = format!("({})", parts.join(", "));
         if let Some(bounds) = &self.partitions {
             let ranges: String = bounds

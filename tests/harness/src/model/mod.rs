@@ -6,6 +6,7 @@
 //! pages state, and ends at the next comparison: what Doris shows then is what it must go on
 //! holding.
 
+mod cascade;
 mod definition;
 mod departed;
 mod expected;
@@ -20,6 +21,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::cascade::{ForeignKey, PARENT_ID, PARENTS};
 pub use self::definition::{Column, Definition, Key, LONGEST_PLAIN_VALUE, NOT_TEXT, Row, Value};
 use self::departed::Departed;
 use self::expected::Expected;
@@ -280,10 +282,18 @@ impl Model {
                 id,
                 new_id,
                 changes,
-            } => self.table_mut(name).update(*id, *new_id, changes, logging),
+            } => {
+                self.table_mut(name).update(*id, *new_id, changes, logging);
+                self.unsettle_children(name);
+                if new_id != id {
+                    self.cascade(name, *id, Some(*new_id));
+                }
+            }
             Write::Delete(ids) => {
+                self.unsettle_children(name);
                 for &id in ids {
                     self.table_mut(name).delete(id, logging);
+                    self.cascade(name, id, None);
                 }
             }
         }

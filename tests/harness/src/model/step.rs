@@ -120,7 +120,14 @@ impl Step {
             Self::Create { table, definition } => {
                 format!("CREATE TABLE {table} {}", definition.sql())
             }
-            Self::CreateHelper { table, helper } => format!("CREATE TABLE {helper} LIKE {table}"),
+            Self::CreateHelper { table, helper } => {
+                let mut statements = vec![format!("CREATE TABLE {helper} LIKE {table}")];
+                // LIKE leaves foreign keys out.
+                if let Some(foreign_key) = model.table(table).definition.foreign_key {
+                    statements.push(format!("ALTER TABLE {helper} ADD {}", foreign_key.sql()));
+                }
+                return statements;
+            }
             Self::Write {
                 table,
                 write,

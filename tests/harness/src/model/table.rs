@@ -82,6 +82,10 @@ impl Table {
         self.definition.key == Key::None
     }
 
+    pub fn is_parent(&self) -> bool {
+        super::PARENTS.contains(&self.name.as_str())
+    }
+
     pub fn may_retain_rows(&self) -> bool {
         self.held.may_retain_some()
     }

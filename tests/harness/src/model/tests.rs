@@ -100,6 +100,7 @@ impl Case {
             key,
             columns,
             partitions: (key == Key::Int).then(|| vec![2]),
+            foreign_key: None,
         };
         self.then(Step::Create {
             table: table.to_owned(),

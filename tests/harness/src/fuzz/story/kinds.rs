@@ -40,6 +40,7 @@ pub const KINDS: &[Kind] = &[
     ("step", "update"),
     ("step", "update a key"),
     ("step", "delete"),
+    ("step", "cascade"),
     ("step", "row that Doris refuses"),
     ("step", "row that is not text"),
     ("step", "create"),
@@ -115,7 +116,17 @@ pub fn of_step(step: &Step, model: &Model) -> Vec<Kind> {
             };
             settings.chain([("step", name)]).collect()
         }
-        Step::Write { write, logging, .. } => of_write(write, *logging),
+        Step::Write {
+            table,
+            write,
+            logging,
+        } => {
+            let mut kinds = of_write(write, *logging);
+            if cascades(step, table, model) {
+                kinds.push(("step", "cascade"));
+            }
+            kinds
+        }
         Step::Truncate { .. } => vec![("step", "truncate")],
         Step::RemovePartition { .. } => vec![("step", "remove a partition")],
         Step::Alter { table, change } => ddl(
@@ -152,6 +163,14 @@ pub fn of_step(step: &Step, model: &Model) -> Vec<Kind> {
         Step::Adopt { .. } => vec![("setting", "adopt")],
         Step::CreateHelper { .. } | Step::Expect(_) => Vec::new(),
     }
+}
+
+/// Whether a write to the table changes the rows of another.
+fn cascades(step: &Step, table: &str, model: &Model) -> bool {
+    let mut after = model.clone();
+    after.apply(step);
+    let mut pairs = model.tables.iter().zip(&after.tables);
+    pairs.any(|(old, new)| old.name != table && old.rows != new.rows)
 }
 
 fn those_that_hold(group: &'static str, facts: &[(&'static str, bool)]) -> Vec<Kind> {

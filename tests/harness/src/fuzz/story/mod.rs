@@ -4,6 +4,7 @@
 //! machine.
 
 mod kinds;
+mod parents;
 mod rows;
 mod sections;
 mod tables;

@@ -3,7 +3,7 @@
 use super::sections::MASKABLE;
 use super::{Author, pick};
 use crate::model::{
-    DAY, Definition, Key, Logging, NOT_TEXT, Row, SECRET, Step, Table, Value, Write,
+    DAY, Definition, Key, Logging, NOT_TEXT, PARENT_ID, Row, SECRET, Step, Table, Value, Write,
 };
 
 /// Keys are few, so that new rows meet kept and marked ones.
@@ -33,11 +33,15 @@ impl Author {
     }
 
     pub(super) fn row(&mut self, definition: &Definition) -> Row {
-        definition
+        let mut row: Row = definition
             .columns
             .iter()
             .map(|column| (column.name.clone(), self.value(&column.name)))
-            .collect()
+            .collect();
+        if let Some(foreign_key) = definition.foreign_key {
+            row.insert(PARENT_ID.to_owned(), self.parent_id(foreign_key));
+        }
+        row
     }
 
     /// Up to `count` numbers that the table does not have.
@@ -82,7 +86,11 @@ impl Author {
     }
 
     pub(super) fn dml(&mut self) -> Option<Vec<Step>> {
-        let table = self.any_table()?;
+        let table = if self.has_parents() && self.rng.bool() {
+            self.any_parent()
+        } else {
+            self.any_table()?
+        };
         let write = match self.rng.u8(..10) {
             _ if table.rows.len() < 2 => self.insert(&table, 4)?,
             0..=2 => self.insert(&table, 3)?,
@@ -99,7 +107,7 @@ impl Author {
 
     fn update(&mut self, table: &Table) -> Option<Write> {
         let id = self.some_ids(table, 1).pop()?;
-        let new_id = if self.one_in(5) {
+        let new_id = if self.one_in(5) || table.is_parent() && self.rng.bool() {
             self.free_ids(&table.definition, &ids_of(table), 1).pop()?
         } else {
             id
@@ -172,7 +180,9 @@ impl Author {
 
     /// Gives some tables one difference each, which the binlog does not tell.
     pub(super) fn damage(&mut self) {
-        for table in self.model.captured().cloned().collect::<Vec<_>>() {
+        // A parent's cascade would damage other tables too.
+        let tables = self.model.captured().filter(|table| !table.is_parent());
+        for table in tables.cloned().collect::<Vec<_>>() {
             let write = match (self.rng.u8(..8), self.some_ids(&table, 1).pop()) {
                 (0, _) => self.insert(&table, 1),
                 (1, Some(id)) => Some(Write::Delete(vec![id])),

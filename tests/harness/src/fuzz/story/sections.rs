@@ -137,7 +137,9 @@ pub fn is_supported(model: &Model) -> bool {
             && shard.definition.key != Key::BigInt
             && MASKABLE.into_iter().chain(["v"]).all(is_usual)
     };
-    model.captured().any(|table| !table.name.starts_with('_'))
+    model
+        .captured()
+        .any(|table| !table.name.starts_with('_') && !table.is_parent())
         && shards.iter().all(fits_first)
         && !model
             .tables

@@ -2,7 +2,9 @@
 
 use super::sections::{MASKABLE, SHARDS};
 use super::{Author, pick};
-use crate::model::{Change, Column, DAY, Definition, Key, Logging, Row, Step, Table, Write};
+use crate::model::{
+    Change, Column, DAY, Definition, Key, Logging, PARENTS, Row, Step, Table, Write,
+};
 
 const MOST_TABLES: usize = 5;
 /// No section but the whole database's matches the last.
@@ -24,6 +26,15 @@ fn extra((name, default): (&str, Option<(&'static str, &'static str)>)) -> Colum
     }
 }
 
+pub(super) fn plain_columns() -> Vec<Column> {
+    vec![
+        Column::new(DAY, "DATE"),
+        Column::new("v", "INT"),
+        Column::new("note", "TEXT"),
+        Column::new("tag", "VARCHAR(9) CHARSET ucs2"),
+    ]
+}
+
 impl Author {
     fn has_shards(&self) -> bool {
         self.model
@@ -34,6 +45,9 @@ impl Author {
     }
 
     pub(super) fn first_tables(&mut self) {
+        if self.has_parents() {
+            self.create_parents();
+        }
         let names: &[_] = if self.has_shards() {
             &["a", "s_0", "s_1"]
         } else {
@@ -75,20 +89,23 @@ impl Author {
         } else {
             pick(&mut self.rng, &keys)
         };
-        let mut columns = vec![
-            Column::new(DAY, "DATE"),
-            Column::new("v", "INT"),
-            Column::new("note", "TEXT"),
-        ];
-        columns.push(Column::new("tag", "VARCHAR(9) CHARSET ucs2"));
+        let mut columns = plain_columns();
         columns.extend(MASKABLE.map(|name| Column::new(name, "VARCHAR(40)")));
         columns.extend(EXTRAS[..self.rng.usize(..3)].iter().copied().map(extra));
         let partitions = (key == Key::Int && self.rng.bool()).then(|| vec![4, 8]);
-        let definition = Definition {
+        let mut definition = Definition {
             key,
             columns,
             partitions,
+            foreign_key: None,
         };
+        if self.has_parents() {
+            self.give_parent(&mut definition, &PARENTS);
+        }
+        self.create_and_fill(name, definition)
+    }
+
+    pub(super) fn create_and_fill(&mut self, name: &str, definition: Definition) -> Vec<Step> {
         let write = Write::Insert(self.new_rows(&definition, &[], 5));
         let table = name.to_owned();
         vec![
@@ -104,13 +121,18 @@ impl Author {
         ]
     }
 
-    /// Not a helper's, nor one outside the filter.
+    fn has_room(&self) -> bool {
+        let tables = self.model.tables.iter().filter(|table| !table.is_parent());
+        tables.count() < MOST_TABLES
+    }
+
+    /// Not a helper's, nor a parent, nor one outside the filter.
     pub(super) fn any_table(&mut self) -> Option<Table> {
         let tables: Vec<_> = self
             .model
             .tables
             .iter()
-            .filter(|table| !table.name.starts_with('_'))
+            .filter(|table| !table.name.starts_with('_') && !table.is_parent())
             .collect();
         self.rng.choice(tables).cloned()
     }
@@ -165,7 +187,7 @@ impl Author {
                     .concat(),
                 );
             }
-            23 | 24 if self.model.tables.len() < MOST_TABLES => {
+            23 | 24 if self.has_room() => {
                 let name = self.free_name()?;
                 return Some(self.create(&name));
             }
@@ -241,7 +263,7 @@ impl Author {
             helper,
             old: old.clone(),
         });
-        if self.model.tables.len() >= MOST_TABLES || !self.one_in(4) {
+        if !self.has_room() || !self.one_in(4) {
             steps.push(Step::Drop { table: old });
         }
         steps
@@ -254,7 +276,7 @@ impl Author {
             .tables
             .clone()
             .into_iter()
-            .filter(|table| !table.name.starts_with('_'))
+            .filter(|table| !table.name.starts_with('_') && !table.is_parent())
         {
             let mut name = table.name;
             if let Some(from) = self
