@@ -23,7 +23,7 @@ const CREATE_AT: u64 = 2500;
 const LOADED: &str = "lockstep_writer_rows_loaded_total";
 
 /// When a count of rows was reached.
-type Arrivals = Vec<(u64, Instant)>;
+pub type Arrivals = Vec<(u64, Instant)>;
 
 pub async fn measure(stack: &Stack, rate: u64) -> Result<Figures> {
     let table = "(id BIGINT PRIMARY KEY AUTO_INCREMENT, v VARCHAR(200))";
@@ -174,7 +174,7 @@ async fn watch_loads(pipeline: &Pipeline, busy_rows: u64) -> Result<[Arrivals; 3
 }
 
 /// Each commit's, in milliseconds.
-fn delays(commits: &Arrivals, arrivals: &Arrivals) -> Vec<f64> {
+pub fn delays(commits: &Arrivals, arrivals: &Arrivals) -> Vec<f64> {
     let delay = |&(rows, at): &(u64, Instant)| {
         let arrival = arrivals.get(arrivals.partition_point(|&(arrived, _)| arrived < rows));
         arrival.map_or(f64::INFINITY, |(_, arrived)| {
@@ -184,7 +184,7 @@ fn delays(commits: &Arrivals, arrivals: &Arrivals) -> Vec<f64> {
     commits.iter().map(delay).collect()
 }
 
-fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() * percent).div_ceil(100) - 1]
 }

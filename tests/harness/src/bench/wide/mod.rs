@@ -2,7 +2,9 @@
 
 mod delay;
 mod rows;
+mod steady;
 mod tables;
+mod unlogged;
 
 use std::time::Instant;
 
@@ -24,12 +26,14 @@ pub enum Part {
     Ddl,
     /// From MySQL's commit to Kafka and to Doris.
     Delay,
+    /// Cascades and changes to tables without a key, one at a time and under a steady load.
+    Unlogged,
 }
 
 /// What was timed, the figure, and its unit.
 type Figures = Vec<(String, f64, &'static str)>;
 
-pub async fn run(parts: &[Part]) -> Result<()> {
+pub async fn run(parts: &[Part], unlogged_rows: u64) -> Result<()> {
     let mut stack = start_stack("bench-wide", Release::default()).await?;
     println!("Doris is a stand-in, on the same cores. Each part ends with both sides compared.");
     for part in if parts.is_empty() {
@@ -52,6 +56,18 @@ pub async fn run(parts: &[Part]) -> Result<()> {
                 at_two_sizes(&mut stack, "DDL statements", 1000, tables::long_history).await?
             }
             Part::Delay => at_two_sizes(&mut stack, "rows a second", 1000, delay::measure).await?,
+            Part::Unlogged => {
+                let rows = unlogged_rows;
+                at_two_sizes(
+                    &mut stack,
+                    "one change, rows",
+                    rows,
+                    unlogged::single_changes,
+                )
+                .await?;
+                let title = "1,000 changes a second, rows";
+                at_sizes(&mut stack, title, [rows / 2, rows * 15], steady::measure).await?;
+            }
         }
     }
     stack.finish()
@@ -63,8 +79,17 @@ async fn at_two_sizes(
     size: u64,
     measure: impl AsyncFn(&Stack, u64) -> Result<Figures>,
 ) -> Result<()> {
+    at_sizes(stack, title, [size, size * 10], measure).await
+}
+
+async fn at_sizes(
+    stack: &mut Stack,
+    title: &str,
+    sizes: [u64; 2],
+    measure: impl AsyncFn(&Stack, u64) -> Result<Figures>,
+) -> Result<()> {
     let mut results = Vec::new();
-    for size in [size, size * 10] {
+    for size in sizes {
         stack.doris = Doris::stand_in(&[]).await?;
         results.push(measure(stack, size).await?);
         stack
@@ -73,7 +98,7 @@ async fn at_two_sizes(
             .execute("DROP DATABASE bench; DROP DATABASE IF EXISTS bench_util")
             .await?;
     }
-    println!("\n{title:<44}{size:>10}{:>10}", size * 10);
+    println!("\n{title:<44}{:>10}{:>10}", sizes[0], sizes[1]);
     for ((name, usual, unit), (_, large, _)) in results[0].iter().zip(&results[1]) {
         println!("  {name:<42}{usual:>10.2}{large:>10.2}  {unit}");
     }

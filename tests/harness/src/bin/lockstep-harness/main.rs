@@ -47,7 +47,7 @@ enum Command {
     Fuzz {
         #[command(flatten)]
         seeds: Seeds,
-        /// With none, both are run.
+        /// With none, all are run.
         parts: Vec<fuzz::Part>,
     },
     /// The same, with random faults. Needs a dev build, for its failpoints.
@@ -58,6 +58,9 @@ enum Command {
     BenchWide {
         /// With none, all are run.
         parts: Vec<bench::wide::Part>,
+        /// The usual size of the tables in `unlogged`. Its steady load has half and 15 times that.
+        #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1000..))]
+        unlogged_rows: u64,
     },
     /// Check each service's memory under large inputs.
     Scale {
@@ -164,7 +167,10 @@ async fn run(command: Command) -> Result<bool> {
             .await?
             .have_all_passed()),
         Command::Bench(options) => bench::run(&options).await.map(|()| true),
-        Command::BenchWide { parts } => bench::wide::run(&parts).await.map(|()| true),
+        Command::BenchWide {
+            parts,
+            unlogged_rows,
+        } => bench::wide::run(&parts, unlogged_rows).await.map(|()| true),
         Command::Scale { cases } => Ok(scale::run(&cases).await),
         Command::Writers => writers::run().await.map(|()| true),
         Command::Helm { parts } => Ok(deploy::test(&parts).await),
