@@ -166,7 +166,8 @@ mod tests {
 
     /// Gives the rows that Doris took, those that were left out, and the number of loads.
     fn load_all(rows: u32, poison: &[u32]) -> (Vec<u32>, Vec<u32>, usize) {
-        let (mut remainder, mut retries) = (batch(rows).into_remainder(), Retries::default());
+        let (mut remainder, mut retries) =
+            (batch(rows).into_remainder(&lines()), Retries::default());
         let (mut loaded, mut left_out, mut labels) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(load) = remainder.next_load(&lines(), retries.most_rows()) {
             assert!(!labels.contains(&load.label().to_owned()));
@@ -199,6 +200,25 @@ mod tests {
         let unfit = row(r#"{"id":9,"other":1}"#, true);
         assert!(batch.push(&lines(), &unfit).is_err());
         assert_eq!(ids(&batch.into_load(&lines())), [0, 1, 8]);
+    }
+
+    #[test]
+    fn a_row_without_a_key_that_its_own_batch_deletes_is_not_sent() {
+        let mut batch = Batch::default();
+        for (image, deleted, id) in [
+            (r#"{"id":1}"#, false, 5),
+            (r#"{"id":2}"#, false, 6),
+            (r#"{"id":3}"#, true, 5),
+        ] {
+            let row = Row {
+                row_id: Some(Sequence(id)),
+                ..row(image, deleted)
+            };
+            batch.push(&lines(), &row).unwrap();
+        }
+        let load = batch.into_load(&lines());
+        assert_eq!(ids(&load), [2, 3]);
+        assert!(load.body.ends_with(b":1,\"_lockstep_seq\":5}\n"));
     }
 
     #[test]

@@ -20,6 +20,10 @@ fn written_again(value: &[u8]) -> String {
         Item::Partition(partition, mark) => {
             Item::Partition(partition, PartitionMark::from(mark).into())
         }
+        Item::Lookups(page, tasks) => {
+            let tasks: Page = tasks.into_iter().map(Into::into).collect();
+            Item::Lookups(page, tasks.into_iter().map(Into::into).collect())
+        }
         item @ (Item::Database(..) | Item::StaleKeys(..) | Item::Topic(..)) => item,
     };
     String::from_utf8(encode(&Stored { item })).unwrap()
@@ -102,6 +106,21 @@ fn the_other_records_keep_every_field() {
     assert_kept(
         r#"{"partition":[["t",1],{"next":2,"last":[{"file_number":3,"offset":4},5],"newest_ms":6}]}"#,
     );
+}
+
+#[test]
+fn a_page_of_lookups_keeps_every_field() {
+    let changes = [
+        r#"{"change":["b",null,null]}"#,
+        r#"{"change":[null,"a",[1,2,"g","f",3,4]]}"#,
+    ];
+    let others =
+        ["children", "suspect", "arrival", "clear"].map(|kind| format!(r#"{{"{kind}":"v"}}"#));
+    for work in others.iter().map(String::as_str).chain(changes) {
+        assert_kept(&format!(
+            r#"{{"lookups":[7,[{{"table":1,"id":2,"since":3,"depth":4,"before":5,"work":{work}}}]]}}"#
+        ));
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use lockstep_doris::{DorisType, StoredColumn};
-use lockstep_table::ColumnType;
+use lockstep_table::{ColumnId, ColumnType};
 use lockstep_wire::{
     Finding, FoundRow, Purpose, Row, Search, Sequence, fields, json_name, keyless_key, object,
 };
@@ -52,7 +52,7 @@ impl<'a> Sieve<'a> {
             .zip(0..)
             .map(|(it, place)| (json_name(&it.source.name).into_bytes(), place))
             .collect();
-        let mut kinds = HashMap::<_, Vec<_>>::new();
+        let (mut kinds, mut doubles) = (HashMap::<_, Vec<_>>::new(), Doubles::default());
         for (number, search) in searches.iter().enumerate() {
             let places: Option<Vec<usize>> = fields(search.values.as_bytes())
                 .map(|(name, _)| names.get(name).copied())
@@ -62,12 +62,15 @@ impl<'a> Sieve<'a> {
                 Purpose::Copies { .. } => Purpose::Copies { most: 0 },
                 other => other,
             };
+            let columns = places.iter().map(|&place| &subject.columns[place]);
+            let round = doubles
+                .round_for(columns.zip(fields(search.values.as_bytes()).map(|(_, json)| json)));
             kinds
-                .entry((purpose, places))
+                .entry((purpose, places, round))
                 .or_default()
                 .push((number, search));
         }
-        let sieves = kinds.into_iter().map(|((purpose, compared), searches)| {
+        let sieves = kinds.into_iter().map(|((purpose, compared, _), searches)| {
             let given = match purpose {
                 Purpose::Children if subject.key.is_empty() => compared.clone(),
                 Purpose::Children => subject.key.clone(),
@@ -91,10 +94,10 @@ impl<'a> Sieve<'a> {
             }
             .prepared()
         });
-        sieves.collect()
+        Ok(sieves.collect())
     }
 
-    fn prepared(mut self) -> Result<Self, Finding> {
+    fn prepared(mut self) -> Self {
         for (number, (_, search)) in self.searches.iter().enumerate() {
             let mut cells = Vec::new();
             for (column, json) in self.values_of(search) {
@@ -111,11 +114,9 @@ impl<'a> Sieve<'a> {
             if is_text && self.purpose == Purpose::Children {
                 self.loose
                     .insert(place, Spellings::new(texts.into_iter().flatten().collect()));
-            } else if column.kind == DorisType::Double && are_printed_alike(column, &texts) {
-                return Err(unsure("Doris prints two of its DOUBLE values alike"));
             }
         }
-        Ok(self)
+        self
     }
 
     fn values_of(
@@ -292,14 +293,33 @@ pub fn unsure(reason: &str) -> Finding {
     Finding::Unsure(reason.into())
 }
 
-/// Whether two different numbers have the same cell.
-fn are_printed_alike(column: &StoredColumn, texts: &Texts) -> bool {
-    let mut numbers = HashMap::new();
-    texts.iter().flatten().any(|text| {
-        let (mut cell, number) = (Vec::new(), text.parse::<f64>().ok());
-        column.push(Some(text.as_bytes()), &mut cell);
-        *numbers.entry(cell).or_insert(number) != number
-    })
+/// Keeps apart the searches for DOUBLE values that Doris prints alike, so that only the query
+/// compares those. Each round has the number that a column's cell stands for in it.
+#[derive(Default)]
+struct Doubles(Vec<HashMap<(ColumnId, Vec<u8>), Option<f64>>>);
+
+impl Doubles {
+    fn round_for<'a>(
+        &mut self,
+        values: impl Iterator<Item = (&'a StoredColumn, &'a [u8])>,
+    ) -> usize {
+        let mut numbers = Vec::new();
+        for (column, json) in values.filter(|(column, _)| column.kind == DorisType::Double) {
+            let mut cell = Vec::new();
+            column.push_json(json, &mut cell);
+            let number = column.loaded_text(json).and_then(|text| text.parse().ok());
+            numbers.push(((column.source.id, cell), number));
+        }
+        let fits = |round: &HashMap<_, _>| {
+            numbers
+                .iter()
+                .all(|(cell, number)| round.get(cell).is_none_or(|known| known == number))
+        };
+        let round = self.0.iter().position(fits).unwrap_or(self.0.len());
+        self.0.resize(self.0.len().max(round + 1), HashMap::new());
+        self.0[round].extend(numbers);
+        round
+    }
 }
 
 #[cfg(test)]

@@ -164,12 +164,23 @@ fn rows_that_doris_cannot_tell_apart_are_not_chosen_from() {
         find(&in_berlin, &repeated, &[(1, row), (2, row)], &[]),
         Err(Finding::Unsure(_))
     ));
+}
 
-    let close = [copies("{'d':0.3}"), copies("{'d':0.30000000000000004}")];
-    assert!(matches!(
-        find(&subject("d DOUBLE", "UTC"), &close, &[], &[]),
-        Err(Finding::Unsure(_))
-    ));
+#[test]
+fn doubles_that_doris_prints_alike_get_queries_of_their_own() {
+    let searches = ["{'d':0.3}", "{'d':0.30000000000000004}", "{'d':2.0}"]
+        .map(|values| search(Purpose::Copies { most: 1 }, values));
+    let subject = subject("d DOUBLE", "UTC");
+    let mut conditions = Vec::new();
+    for sieve in Sieve::all(&subject, &searches, 0, 0).unwrap() {
+        let query = queries::rows(&subject, &[0], sieve.wanted_texts());
+        conditions.push(query.rsplit(" AND ").next().unwrap().to_owned());
+    }
+    conditions.sort();
+    assert_eq!(
+        conditions,
+        ["`d` IN ('0.3', '2.0')", "`d` IN ('0.30000000000000004')"]
+    );
 }
 
 #[test]

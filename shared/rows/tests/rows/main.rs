@@ -2,6 +2,7 @@
 
 mod bounds;
 mod charsets;
+mod collations;
 mod damage;
 mod events;
 mod model;

@@ -16,6 +16,7 @@ mod conformance {
     mod partitions;
     mod plans;
     mod properties;
+    mod searches;
     mod sessions;
     mod transport;
     mod values;

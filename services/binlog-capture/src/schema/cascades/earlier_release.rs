@@ -78,3 +78,51 @@ fn completed(tracked: &TableDef, shown: &TableDef) -> TableDef {
     }
     definition
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rehearsal::{Rehearsal, name};
+
+    #[test]
+    fn a_key_is_completed_once_the_stream_has_passed_the_read_and_only_if_no_statement_came() {
+        let key = "FOREIGN KEY (p) REFERENCES p (id) ON DELETE SET NULL";
+        let tables = format!(
+            "CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE a (x INT, p INT, {key}); CREATE TABLE b (x INT, p INT, {key})"
+        );
+        let mut rehearsal = Rehearsal::new("", &tables);
+        let whole = rehearsal.entry("a").definition.foreign_keys.clone();
+        let mut completion = Completion {
+            read_at: FilePosition {
+                file_number: 1,
+                offset: 9,
+            },
+            ..Completion::default()
+        };
+        for table in ["a", "b"] {
+            rehearsal.catalog.edit(&name(table), |entry| {
+                let key = &mut Arc::make_mut(&mut entry.definition).foreign_keys[0];
+                (key.columns, key.nulls_on_delete) = (Vec::new(), false);
+            });
+            let create =
+                format!("CREATE TABLE {table} (p INT, x INT, {key}) DEFAULT CHARSET=utf8mb4");
+            let shown = lockstep_ddl::definition(&create, &name(table), false).unwrap();
+            completion.tables.push((
+                name(table),
+                rehearsal.entry(table).definition.clone(),
+                shown,
+            ));
+        }
+        rehearsal.run("ALTER TABLE b ADD y INT");
+
+        completion.apply(&mut rehearsal.catalog, FilePosition::default());
+        assert_ne!(rehearsal.entry("a").definition.foreign_keys, whole);
+        completion.apply(&mut rehearsal.catalog, completion.read_at);
+        assert_eq!(rehearsal.entry("a").definition.foreign_keys, whole);
+        assert!(
+            rehearsal.entry("b").definition.foreign_keys[0]
+                .columns
+                .is_empty()
+        );
+    }
+}

@@ -36,6 +36,12 @@ async fn a_few_seeded_runs_with_settings_end_as_the_model_says() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_few_seeded_runs_of_cascades_and_keyless_changes_take_no_snapshot() -> Result<()> {
+    assert_eq!(fuzz::run(7, 7, &[Part::Unlogged]).await?.passed(), 7);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_search_for_leaks_reads_compressed_records_of_aborted_transactions() -> Result<()> {
     let (dir, timeout) = (RunDir::create("leaks")?, Duration::from_secs(60));
     let kafka = Kafka::shared_or_start(&dir).await?;

@@ -3,6 +3,7 @@
 mod engines;
 mod following;
 mod hosted_mysql;
+mod lookups;
 mod mysql_outages;
 mod partial_images;
 mod rare_values;
