@@ -1,10 +1,27 @@
 //! Which strings MySQL may take for equal, whatever the collation.
 //!
-//! Invariant: two strings that any collation takes for equal pass `Outline::may_equal`. Others may
-//! pass too. A test compares this with the weights of each collation on a real server.
+//! Invariant: two strings that a collation takes for equal pass `Outline::may_equal`, if their
+//! character set `is_covered`. Others may pass too. A test compares this with the weights of each
+//! collation on a real server.
 
-/// Some languages take these ASCII letters for the same, or one of them for an accented other.
-pub const MERGED_LETTERS: [(char, char); 4] = [('j', 'i'), ('y', 'i'), ('v', 'u'), ('w', 'u')];
+use crate::Charset;
+
+/// What becomes of these lower-case ASCII characters, because some collation takes them for the
+/// same. Lithuanian takes `ch` for `c`.
+pub const MERGED_ASCII: [(char, &str); 7] = [
+    ('j', "i"),
+    ('y', "i"),
+    ('~', "i"),
+    ('v', "u"),
+    ('w', "u"),
+    ('h', ""),
+    ('`', " "),
+];
+
+/// The others have a collation that takes unrelated characters for equal.
+pub fn is_covered(charset: &Charset) -> bool {
+    !["big5", "cp1256", "cp1257", "geostd8", "macce"].contains(&charset.0.as_str())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Slot {
@@ -101,16 +118,16 @@ pub fn is_printable_ascii(c: char) -> bool {
 
 /// Strings of printable ASCII characters are equal only if this gives the same for them.
 pub fn fold_ascii(text: &str) -> String {
-    text.trim_end_matches(' ')
-        .chars()
-        .map(fold_letter)
-        .collect()
+    let folded: String = text.chars().filter_map(fold_character).collect();
+    folded.trim_end_matches(' ').into()
 }
 
-fn fold_letter(c: char) -> char {
+fn fold_character(c: char) -> Option<char> {
     let lower = c.to_ascii_lowercase();
-    let merged = MERGED_LETTERS.iter().find(|(from, _)| *from == lower);
-    merged.map_or(lower, |&(_, to)| to)
+    match MERGED_ASCII.iter().find(|(from, _)| *from == lower) {
+        Some((_, to)) => to.chars().next(),
+        None => Some(lower),
+    }
 }
 
 fn is_latin_letter(c: char) -> bool {
@@ -126,7 +143,7 @@ fn class_of(c: char) -> Option<char> {
         _ => c,
     };
     Some(match lower {
-        _ if c.is_ascii_alphanumeric() => fold_letter(c),
+        _ if c.is_ascii() => fold_character(c).filter(char::is_ascii_alphanumeric)?,
         'ς' => 'σ',
         'й' => 'и',
         'ё' => 'е',

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_doris::{DorisType, StoredColumn, quote_comment};
-use lockstep_table::collation::{MERGED_LETTERS, fold_ascii, is_printable_ascii};
+use lockstep_table::collation::{MERGED_ASCII, fold_ascii, is_printable_ascii};
 use lockstep_table::quote_identifier;
 use lockstep_wire::SEQUENCE_COLUMN;
 
@@ -23,10 +23,11 @@ pub type Texts = BTreeSet<Option<String>>;
 /// Gives the values of a text column that MySQL may take for the wanted ones.
 pub fn spellings(subject: &Subject, column: &StoredColumn, wanted: &Spellings) -> String {
     let name = quote_identifier(&column.name);
-    let mut folded = format!("LOWER(RTRIM({name}))");
-    for (from, to) in MERGED_LETTERS {
+    let mut folded = format!("LOWER({name})");
+    for (from, to) in MERGED_ASCII {
         folded = format!("REPLACE({folded}, '{from}', '{to}')");
     }
+    let folded = format!("RTRIM({folded})");
 
     // Of any other string, only the start is sure to be in an ASCII spelling.
     let mut lists = BTreeMap::<_, BTreeSet<_>>::new();

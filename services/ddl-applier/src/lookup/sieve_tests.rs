@@ -198,10 +198,10 @@ fn more_rows_than_fit_a_reply_are_too_many() {
 
 #[test]
 fn values_stay_text_in_the_queries() {
-    let subject = subject("`a``b` VARCHAR(9), n INT, f FLOAT", "UTC");
+    let subject = subject("`v` VARCHAR(9), n INT, f FLOAT", "UTC");
     let searches = [
-        r#"{"a`b":"it's\\","n":null,"f":1.5}"#,
-        r#"{"a`b":"Joué","n":2,"f":1.5}"#,
+        r#"{"v":"it's\\","n":null,"f":1.5}"#,
+        r#"{"v":"Joué","n":2,"f":1.5}"#,
     ]
     .map(|values| Search {
         values: values.into(),
@@ -212,15 +212,16 @@ fn values_stay_text_in_the_queries() {
     assert_eq!(
         queries::rows(&subject, &[1], sieve.wanted_texts()),
         format!(
-            r"SELECT `n`, `_lockstep_seq` {rows} AND `a``b` IN ('Joué', 'it\'s\\') AND (`n` IN (2) OR `n` IS NULL)"
+            r"SELECT `n`, `_lockstep_seq` {rows} AND `v` IN ('Joué', 'it\'s\\') AND (`n` IN (2) OR `n` IS NULL)"
         )
     );
 
-    let folded = "REPLACE(REPLACE(REPLACE(REPLACE(LOWER(RTRIM(`a``b`)), 'j', 'i'), 'y', 'i'), 'v', 'u'), 'w', 'u')";
+    let folded = "RTRIM(REPLACE(REPLACE(REPLACE(REPLACE(REPLACE(REPLACE(REPLACE(LOWER(`v`), \
+        'j', 'i'), 'y', 'i'), '~', 'i'), 'v', 'u'), 'w', 'u'), 'h', ''), '`', ' '))";
     assert_eq!(
         queries::spellings(&subject, &subject.columns[0], &sieve.loose[&0]),
         format!(
-            r"SELECT DISTINCT `a``b` {rows} AND (`a``b` REGEXP '[^ -~]' OR LEFT({folded}, 3) IN ('iou') OR {folded} IN ('it\'s\\'))"
+            r"SELECT DISTINCT `v` {rows} AND (`v` REGEXP '[^ -~]' OR LEFT({folded}, 3) IN ('iou') OR {folded} IN ('it\'s\\'))"
         )
     );
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use lockstep_table::collation::{Outline, fold_ascii, is_printable_ascii};
+use lockstep_table::Charset;
+use lockstep_table::collation::{Outline, fold_ascii, is_covered, is_printable_ascii};
 use mysql_async::prelude::Queryable;
 
 use crate::server::connect;
 
-/// The alphabets whole, and samples of the large scripts and of the forms that stand for others.
+/// The alphabets and the Chinese characters, and samples of the forms that stand for others.
 fn characters() -> Vec<char> {
     let ranges = [
         '\0'..='\u{6ff}',
@@ -16,7 +17,7 @@ fn characters() -> Vec<char> {
         '\u{1e00}'..='\u{218f}',
         '\u{2f00}'..='\u{2f10}',
         '\u{3380}'..='\u{33df}',
-        '\u{4e00}'..='\u{4e60}',
+        '\u{4e00}'..='\u{9fa5}',
         '\u{ac00}'..='\u{ac40}',
         '\u{fb00}'..='\u{fb4f}',
         '\u{ff01}'..='\u{ff5e}',
@@ -57,10 +58,23 @@ async fn strings_that_a_collation_takes_for_equal_may_be_equal() {
 
     let mut faults = Vec::new();
     for (collation, charset) in collations {
-        // A last letter keeps padding from hiding a weight.
+        if !is_covered(&Charset(charset.clone())) {
+            continue;
+        }
+        // Most languages leave the Chinese characters as they are, and to weigh them takes time.
+        let is_tailored = charset.starts_with("utf8")
+            && !["general", "unicode", "mb4_0900", "_zh_", "_ja_"]
+                .iter()
+                .any(|it| collation.contains(it));
+        let skipped = if is_tailored {
+            "AND c NOT BETWEEN '\u{4e60}' AND '\u{9fa5}'"
+        } else {
+            ""
+        };
+        // A last digit keeps padding from hiding a weight.
         let query = format!(
             "SELECT c, WEIGHT_STRING(CONVERT(CONCAT(c, '0') USING {charset}) COLLATE {collation}) FROM collations.t \
-             WHERE CONVERT(CONVERT(c USING {charset}) USING utf8mb4) = c"
+             WHERE CONVERT(CONVERT(c USING {charset}) USING utf8mb4) = c {skipped}"
         );
         let mut equal = HashMap::<Vec<u8>, Vec<String>>::new();
         for (text, weight) in server.query::<(String, Vec<u8>), _>(query).await.unwrap() {

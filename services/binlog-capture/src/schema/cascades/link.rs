@@ -1,6 +1,6 @@
 //! Turns a parent's row into the values by which a foreign key's children are found.
 
-use lockstep_table::{Column, ColumnType, ForeignKey, TableDef, TableName};
+use lockstep_table::{Column, ColumnType, ForeignKey, TableDef, TableName, collation};
 use lockstep_wire::{field, json_name, object};
 
 pub struct Link {
@@ -53,7 +53,7 @@ impl Link {
             {
                 return Err("a column of its foreign key is masked");
             }
-            if !are_spelt_alike(referenced, referring)
+            if !can_be_matched(referenced, referring)
                 || parent.is_text_date(referenced)
                 || child.is_text_date(referring)
             {
@@ -112,11 +112,13 @@ impl Link {
 }
 
 /// InnoDB compares stored bytes, so it also joins types whose values are published differently.
-fn are_spelt_alike(referenced: &Column, referring: &Column) -> bool {
+fn can_be_matched(referenced: &Column, referring: &Column) -> bool {
     use ColumnType::*;
     match (&referenced.kind, &referring.kind) {
-        (Char { .. } | VarChar { .. }, Char { .. } | VarChar { .. })
-        | (VarBinary { .. }, VarBinary { .. }) => true,
+        (Char { charset, .. } | VarChar { charset, .. }, Char { .. } | VarChar { .. }) => {
+            collation::is_covered(charset)
+        }
+        (VarBinary { .. }, VarBinary { .. }) => true,
         (Float { .. } | Double { .. }, _) => false,
         (kind, other) => kind == other,
     }

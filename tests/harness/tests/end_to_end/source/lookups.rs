@@ -29,6 +29,18 @@ async fn run(stack: &Stack, statements: &str) -> Result<()> {
         .await
 }
 
+/// Waits until Kafka has all that MySQL has, whatever the sink has loaded.
+async fn until_published(pipeline: &mut Pipeline) -> Result<()> {
+    pipeline.wait_until_captured().await?;
+    let has_nothing_pending = async |pipeline: &Pipeline| {
+        let metrics = pipeline.metrics(Role::Capture).await?;
+        let pending = metrics.value("lockstep_capture_snapshots_pending")?;
+        ensure!(pending == 0, "{pending} tables are pending");
+        Ok(())
+    };
+    pipeline.wait_until(has_nothing_pending).await
+}
+
 fn records(rig: &Rig, topic: &str) -> Result<Vec<(Value, Value)>> {
     let records = raw(&rig.stack, &format!("{}.{topic}", rig.pipeline.name), 1)?;
     let read = |(_, key, value): (_, String, String)| {
@@ -135,7 +147,8 @@ async fn rows_that_no_writer_has_loaded_are_found_too() -> Result<()> {
     rig.pipeline.service(Role::Writer).terminate().await?;
     let changes = "INSERT INTO orders VALUES (3, 1); INSERT INTO tags VALUES (3, 'c'), (2, 'd');
         DELETE FROM tags WHERE tag = 'd'; DELETE FROM customers WHERE id = 1";
-    rig.run(changes).await?;
+    run(&rig.stack, changes).await?;
+    until_published(&mut rig.pipeline).await?;
     let deletes = records(&rig, "d.tags")?
         .iter()
         .filter(|(_, it)| it["op"] == "d")
@@ -187,9 +200,9 @@ async fn with_no_sink_a_snapshot_tells_the_change() -> Result<()> {
         .execute(&format!("CREATE DATABASE d; USE d; {SHOP}"))
         .await?;
     let mut pipeline = stack.pipeline("d").start(&[Role::Capture])?;
-    pipeline.wait_until_captured().await?;
+    until_published(&mut pipeline).await?;
     run(&stack, "DELETE FROM customers WHERE id = 1").await?;
-    pipeline.wait_until_captured().await?;
+    until_published(&mut pipeline).await?;
     assert_eq!(pipeline.repeat_snapshots().await?, 3);
     pipeline.terminate().await?;
     stack.finish()
