@@ -34,7 +34,10 @@ pub use refusal::{Patience, Rejection};
 pub use release::Release;
 pub use sessions::{Failure, NO_TABLETS, SCAN_LIMIT};
 pub use spelling::respell;
-pub use sql::{AlterJob, LiveColumn, STATEMENT_LIMIT, Sql, SqlError, quote_comment, quote_default};
+pub use sql::{
+    AlterJob, LiveColumn, MOST_VALUES_IN_A_QUERY, STATEMENT_LIMIT, Sql, SqlError, quote_comment,
+    quote_default,
+};
 pub use stored::{StoredColumn, cells};
 pub use strays::Strays;
 pub use stream_load::{Attempt, Load, LoadError};

@@ -15,6 +15,8 @@ use crate::{DorisType, TableCase};
 
 /// Longer than Doris's own limit on a DELETE that finds few rows, and on any metadata change.
 pub const STATEMENT_LIMIT: Duration = Duration::from_secs(900);
+/// Doris takes 10,000 values and names in all of a WHERE clause together.
+pub const MOST_VALUES_IN_A_QUERY: usize = 8000;
 pub(crate) const SHOW_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]

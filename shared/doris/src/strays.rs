@@ -13,11 +13,10 @@ use lockstep_config::Config;
 use lockstep_table::quote_identifier;
 use lockstep_wire::{ORIGIN_COLUMN, SEQUENCE_COLUMN, Sequence, Target, fields, unix_millis};
 
+use crate::MOST_VALUES_IN_A_QUERY;
 use crate::lookups::as_load_error;
 use crate::{DorisType, LazySql, LiveColumn, Load, LoadError, quote_comment};
 
-/// Doris takes 10,000 values in an IN list.
-const KEYS_PER_QUERY: usize = 4000;
 const BYTES_PER_QUERY: usize = 512 << 10;
 
 pub struct Strays {
@@ -214,7 +213,7 @@ impl<'a> Lookup<'a> {
         for (index, key) in sorted.iter().enumerate() {
             bytes += key.iter().map(String::len).sum::<usize>();
             if index + 1 == sorted.len()
-                || index + 1 - start == KEYS_PER_QUERY
+                || index + 1 - start == MOST_VALUES_IN_A_QUERY / self.key.len()
                 || bytes >= BYTES_PER_QUERY
             {
                 queries.push(self.query(&sorted[start..=index]));
@@ -432,7 +431,7 @@ mod tests {
 
     #[test]
     fn many_keys_are_spread_over_queries() {
-        let load: Vec<_> = (0..=KEYS_PER_QUERY)
+        let load: Vec<_> = (0..=MOST_VALUES_IN_A_QUERY)
             .map(|key| format!("{key} may 0 9"))
             .collect();
         let queries = look_up(
@@ -446,7 +445,7 @@ mod tests {
                 .lines()
                 .map(|query| query.matches(',').count() - 1)
                 .collect::<Vec<_>>(),
-            [KEYS_PER_QUERY, 1]
+            [MOST_VALUES_IN_A_QUERY, 1]
         );
     }
 }

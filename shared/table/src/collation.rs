@@ -136,6 +136,9 @@ fn is_latin_letter(c: char) -> bool {
 
 /// The basic letters of common scripts have a class. It stands for all that may equal them.
 fn class_of(c: char) -> Option<char> {
+    /// Each kana in the order of Unicode, in full size and without its mark of voicing.
+    const PLAIN_KANA: &str = "ああいいううええおおかかききくくけけここささししすすせせそそたたちちつつつててととな\
+        にぬねのはははひひひふふふへへへほほほまみむめもややゆゆよよらりるれろわわゐゑをん";
     const FIRST_SYLLABLE: u32 = 0xac00;
     const ENDINGS_OF_A_SYLLABLE: u32 = 28;
     let lower = match c {
@@ -156,6 +159,10 @@ fn class_of(c: char) -> Option<char> {
         // These are the Arabic and the Thai consonants.
         '\u{62a}'..='\u{63a}' | '\u{641}'..='\u{646}' | '\u{e01}'..='\u{e2e}' => c,
         '\u{4e00}'..='\u{9fa5}' => c,
+        // These are the consonants of Devanagari, but for three that have a dot.
+        '\u{915}'..='\u{939}' if !['\u{929}', '\u{931}', '\u{934}'].contains(&c) => c,
+        'ぁ'..='ん' => PLAIN_KANA.chars().nth(c as usize - 'ぁ' as usize)?,
+        'ァ'..='ン' => PLAIN_KANA.chars().nth(c as usize - 'ァ' as usize)?,
         // A Korean syllable's ending may also be written as a character of its own.
         '\u{ac00}'..='\u{d7a3}' => {
             char::from_u32(u32::from(c) - (u32::from(c) - FIRST_SYLLABLE) % ENDINGS_OF_A_SYLLABLE)?

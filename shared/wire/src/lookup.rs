@@ -25,7 +25,7 @@ pub struct Search {
     /// A JSON object with some of the table's columns, as on the row topic.
     pub values: String,
     /// Only rows with a lower `_lockstep_seq` count.
-    pub before: Sequence,
+    pub below: Sequence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub enum Purpose {
     /// Finds the rows whose values MySQL may take for these, under any collation. It gives their
     /// keys, or in a table without a key each of their own spellings of the values.
     Children,
-    /// Finds the oldest rows that have exactly these values, and gives only their ids.
+    /// Finds the newest rows that have exactly these values, and gives only their ids.
     Copies { most: usize },
     /// Finds the rows that have exactly these values, and gives their ids and images.
     Group,
@@ -54,7 +54,7 @@ impl Reply {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Finding {
-    /// The rows of each search, oldest first.
+    /// The rows of each search, newest first.
     Rows(Vec<Vec<FoundRow>>),
     /// The rows do not fit one record.
     TooMany,

@@ -49,7 +49,8 @@ fn a_head_keeps_every_field() {
         r#"{"head":{"position":{"server_uuid":"a","file":"b.1","at":{"file_number":1,"offset":2},
         "gtids":"44fcc8f6-06c4-11f2-8732-02fc00000001:1-27","domain_gtids":"0-1-2",
         "partial":{"gtid":"g","events":3,"server_uuid":"b"},
-        "landmark":{"file":"b.0","created":4,"event":{"offset":5,"seconds":6,"digest":7}},
+        "landmark":{"file":"b.0","created":4,"event":{"offset":5,"seconds":6,"digest":7},
+        "earlier":{"file":"a.9","created":3,"event":null}},
         "resumed_at":{"file_number":8,"offset":9}},
         "clock":10,"ddl_records":11,"next_request":12,"deferred_requests":[13],"listed_for":["d.*"],
         "prepared":{"x":[NAME]},
@@ -118,7 +119,7 @@ fn a_page_of_lookups_keeps_every_field() {
         ["children", "suspect", "arrival", "clear"].map(|kind| format!(r#"{{"{kind}":"v"}}"#));
     for work in others.iter().map(String::as_str).chain(changes) {
         assert_kept(&format!(
-            r#"{{"lookups":[7,[{{"table":1,"id":2,"since":3,"depth":4,"before":5,"work":{work}}}]]}}"#
+            r#"{{"lookups":[7,[{{"table":1,"id":2,"since":3,"depth":4,"below":5,"work":{work}}}]]}}"#
         ));
     }
 }

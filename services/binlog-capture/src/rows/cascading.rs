@@ -180,6 +180,7 @@ fn follow_row(
     true
 }
 
+/// Most requests repeat one, so the reason is put together only for the first.
 fn request(catalog: &mut Catalog, name: &TableName, reason: &str) {
     if catalog
         .get(name)

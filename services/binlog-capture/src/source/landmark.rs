@@ -85,8 +85,8 @@ impl Landmark {
         }
     }
 
-    /// Whether the server's `files`, given with their sizes, are the same ones as far as they go. A
-    /// file that is gone tells nothing.
+    /// Whether the server's `files`, given with their sizes, have its file, and are the same ones as far
+    /// as they go. An earlier file that is gone tells nothing.
     pub async fn is_in(&self, server: &Server, files: &[(String, u64)]) -> Result<bool> {
         if let Some(earlier) = &self.earlier
             && let Some(size) = size_of_file(files, &earlier.file)
@@ -99,7 +99,7 @@ impl Landmark {
         }
         match size_of_file(files, &self.file) {
             Some(size) => self.is_file(server, size).await,
-            None => Ok(true),
+            None => Ok(false),
         }
     }
 

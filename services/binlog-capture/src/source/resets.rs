@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::continuity::binlog_files;
-use super::landmark::size_of_file;
 use super::position::Position;
 use super::server::{Server, binlog_end};
 
@@ -70,5 +69,5 @@ async fn has_landmark(server: &Server, read: &Position) -> Result<bool> {
         return Ok(false);
     };
     let files = binlog_files(&mut server.control().await?).await?;
-    Ok(size_of_file(&files, &landmark.file).is_some() && landmark.is_in(server, &files).await?)
+    landmark.is_in(server, &files).await
 }

@@ -1,9 +1,10 @@
 //! The SQL that finds a search's rows in Doris. It may find others too, which the sieve leaves out.
 //! No I/O happens here.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use lockstep_doris::{DorisType, StoredColumn, quote_comment};
+use lockstep_doris::{DorisType, MOST_VALUES_IN_A_QUERY, StoredColumn, quote_comment};
 use lockstep_table::collation::{MERGED_ASCII, fold_ascii, is_printable_ascii};
 use lockstep_table::quote_identifier;
 use lockstep_wire::SEQUENCE_COLUMN;
@@ -12,8 +13,6 @@ use super::spellings::{Spellings, is_plain};
 use super::subject::Subject;
 use crate::model::step::{from_where, list};
 
-/// Doris takes no more values in an IN list.
-const MOST_VALUES: usize = 10_000;
 /// Past this, further conditions cost more to send than they save.
 const MOST_BYTES: usize = 256 << 10;
 
@@ -62,8 +61,13 @@ pub fn spellings(subject: &Subject, column: &StoredColumn, wanted: &Spellings) -
 }
 
 /// Gives the columns at the `selected` places and then the sequence, of the rows that have one of
-/// the `wanted` texts at each of its places.
-pub fn rows(subject: &Subject, selected: &[usize], mut wanted: Vec<(usize, Texts)>) -> String {
+/// the `wanted` texts at each of its places. The newest come first. `None` if the texts
+/// are too many for one query.
+pub fn rows(
+    subject: &Subject,
+    selected: &[usize],
+    mut wanted: Vec<(usize, Texts)>,
+) -> Option<String> {
     let items = selected
         .iter()
         .map(|&place| subject.columns[place].selected());
@@ -73,19 +77,29 @@ pub fn rows(subject: &Subject, selected: &[usize], mut wanted: Vec<(usize, Texts
         from_where(&subject.target, Some(&subject.rows))
     );
 
-    // The column with the most values tells rows apart best.
-    wanted.sort_by_key(|(_, texts)| std::cmp::Reverse(texts.len()));
+    // Doris may print a DOUBLE too short, so only its condition compares it exactly.
+    let is_needed = |place: usize| subject.columns[place].kind == DorisType::Double;
+    // Of the others, the column with the most values tells rows apart best.
+    wanted.sort_by_key(|(place, texts)| Reverse((is_needed(*place), texts.len())));
+    let mut room = MOST_VALUES_IN_A_QUERY;
     for (place, texts) in wanted {
-        let column = &subject.columns[place];
-        // Doris may print a DOUBLE too short, so only this condition compares it exactly.
-        let is_needed = column.kind == DorisType::Double;
-        if let Some(condition) = among(column, &texts)
-            && (is_needed || sql.len() + condition.len() <= MOST_BYTES)
-        {
-            sql += &format!(" AND {condition}");
+        // The column's name counts as a value too.
+        let left = room.checked_sub(texts.len() + 2);
+        match left.zip(among(&subject.columns[place], &texts)) {
+            Some((left, condition))
+                if is_needed(place) || sql.len() + condition.len() <= MOST_BYTES =>
+            {
+                sql += &format!(" AND {condition}");
+                room = left;
+            }
+            _ if is_needed(place) => return None,
+            _ => {}
         }
     }
-    sql
+    Some(format!(
+        "{sql} ORDER BY {} DESC",
+        quote_identifier(SEQUENCE_COLUMN)
+    ))
 }
 
 /// `None` for values that Doris may read otherwise in SQL than in a load.
@@ -94,14 +108,29 @@ fn among(column: &StoredColumn, texts: &Texts) -> Option<String> {
         .iter()
         .flatten()
         .any(|text| text.contains(char::is_control));
-    if column.kind == DorisType::Float || has_controls || texts.len() > MOST_VALUES {
+    if column.kind == DorisType::Float || has_controls {
         return None;
     }
     let name = quote_identifier(&column.name);
-    let values = list(texts.iter().flatten().map(|text| column.literal(text)));
+    // Doris 4 would skip pages by a DOUBLE's bounds, which some releases store too short. It does not
+    // for a function of the column.
+    let is_double = column.kind == DorisType::Double;
+    let operand = if is_double {
+        format!("ABS({name})")
+    } else {
+        name.clone()
+    };
+    let literal = |text: &String| {
+        column.literal(if is_double {
+            text.trim_start_matches('-')
+        } else {
+            text
+        })
+    };
+    let values = list(texts.iter().flatten().map(literal));
     Some(match (values.is_empty(), texts.contains(&None)) {
         (true, _) => format!("{name} IS NULL"),
-        (false, false) => format!("{name} IN ({values})"),
-        (false, true) => format!("({name} IN ({values}) OR {name} IS NULL)"),
+        (false, false) => format!("{operand} IN ({values})"),
+        (false, true) => format!("({operand} IN ({values}) OR {name} IS NULL)"),
     })
 }

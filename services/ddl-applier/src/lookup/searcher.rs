@@ -20,6 +20,10 @@ const TABLES_AT_ONCE: usize = 4;
 const POLL: Duration = Duration::from_millis(50);
 /// More records than this are left to the writers, for as long as those move.
 const MOST_UNLOADED: u64 = 100_000;
+/// Each question reads the records again, so with more than this it waits for the writers.
+const MOST_UNLOADED_IN_A_STALL: u64 = 1_000_000;
+/// Strings of a rare script can all pass for each other.
+const MOST_LOOSE_MATCHES: usize = 50_000;
 const WRITERS_STALL: Duration = Duration::from_secs(5);
 /// A refusal may only mean that another shard's change has renamed the table.
 const MOST_REFUSALS: u32 = 3;
@@ -180,7 +184,12 @@ impl Searcher {
                     (*next, moved) = (committed, Instant::now());
                 }
             }
-            if span.records() <= MOST_UNLOADED || moved.elapsed() > WRITERS_STALL {
+            let most = if moved.elapsed() > WRITERS_STALL {
+                MOST_UNLOADED_IN_A_STALL
+            } else {
+                MOST_UNLOADED
+            };
+            if span.records() <= most {
                 return Ok(span);
             }
             tokio::time::sleep(POLL).await;
@@ -206,9 +215,12 @@ impl Searcher {
                 continue;
             };
             *texts = Texts::new();
+            let mut room = MOST_LOOSE_MATCHES;
             let note = |row: &[Option<&[u8]>]| {
                 let stored = String::from_utf8_lossy(row[0].unwrap_or_default());
-                if !spellings.matching(&stored).is_empty() {
+                let matches = spellings.matching(&stored).len();
+                room = room.checked_sub(matches).ok_or(Ended(Finding::TooMany))?;
+                if matches > 0 {
                     texts.insert(Some(stored.into()));
                 }
                 Ok(())
@@ -230,10 +242,8 @@ impl Searcher {
             let id = Sequence(id.context("a row has no sequence")?);
             Ok(sieve.take_stored(&printed, id).map_err(Ended)?)
         };
-        self.sink
-            .sql
-            .scan(&queries::rows(subject, &selected, wanted), take)
-            .await
+        let query = queries::rows(subject, &selected, wanted).ok_or(Ended(Finding::TooMany))?;
+        self.sink.sql.scan(&query, take).await
     }
 
     async fn search_kafka(

@@ -13,8 +13,6 @@ use super::queries::Texts;
 use super::spellings::Spellings;
 use super::subject::Subject;
 
-/// Rows that are newer than the change may take some of the places.
-const SPARE_COPIES: usize = 1000;
 const BYTES_PER_ROW: usize = 32;
 
 /// It takes searches of one purpose on the same columns.
@@ -154,6 +152,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// `printed` has a value for each column, as Doris prints it. Only the selected ones count.
+    /// The newest rows must come first.
     pub fn take_stored(&mut self, printed: &[Option<&[u8]>], id: Sequence) -> Result<(), Finding> {
         let columns = &self.subject.columns;
         let mut searches = self.searches_for(id, |place| printed[place].map(Into::into));
@@ -212,9 +211,10 @@ impl<'a> Sieve<'a> {
         self.add(key.into(), FoundRow(id, given), searches)
     }
 
+    /// A second copy can show that the choice is in doubt.
     fn most_rows(&self, number: usize) -> usize {
         match self.searches[number].1.purpose {
-            Purpose::Copies { most } => most.saturating_add(self.unloaded + SPARE_COPIES),
+            Purpose::Copies { most } => most.max(2).saturating_add(self.unloaded),
             Purpose::Children | Purpose::Group => usize::MAX,
         }
     }
@@ -244,7 +244,7 @@ impl<'a> Sieve<'a> {
             .flatten();
         numbers
             .copied()
-            .filter(|&number| id < self.searches[number].1.before)
+            .filter(|&number| id < self.searches[number].1.below)
             .collect()
     }
 
@@ -267,7 +267,7 @@ impl<'a> Sieve<'a> {
         }
         for &(place, search) in &self.searches {
             let rows = &mut all[place];
-            rows.sort();
+            rows.sort_by(|a, b| b.cmp(a));
             match search.purpose {
                 Purpose::Copies { most } => {
                     let is_ambiguous = self
@@ -305,7 +305,8 @@ impl Doubles {
     ) -> usize {
         let mut numbers = Vec::new();
         for (column, json) in values.filter(|(column, _)| column.kind == DorisType::Double) {
-            let mut cell = Vec::new();
+            // The query does not compare the signs.
+            let (mut cell, json) = (Vec::new(), json.strip_prefix(b"-").unwrap_or(json));
             column.push_json(json, &mut cell);
             let number = column.loaded_text(json).and_then(|text| text.parse().ok());
             numbers.push(((column.source.id, cell), number));

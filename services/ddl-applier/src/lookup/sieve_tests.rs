@@ -30,7 +30,7 @@ fn search(purpose: Purpose, values: &str) -> Search {
     Search {
         purpose,
         values: values.replace('\'', "\""),
-        before: Sequence(50),
+        below: Sequence(50),
     }
 }
 
@@ -100,21 +100,21 @@ fn children_are_found_in_any_spelling_and_as_the_latest_record_has_them() {
         &stored,
         &records,
     );
-    assert_eq!(found.unwrap(), ["1{'id':1} 2{'id':2} 12{'id':3}"]);
+    assert_eq!(found.unwrap(), ["12{'id':3} 2{'id':2} 1{'id':1}"]);
 }
 
 #[test]
-fn the_oldest_copies_that_no_record_has_deleted_are_found() {
+fn the_newest_copies_that_no_record_has_deleted_are_found() {
     let subject = subject("a INT, b DECIMAL(5,2)", "UTC");
     let stored = [
-        (4, "1|NULL"),
-        (1, "1|NULL"),
-        (2, "1|NULL"),
-        (3, "1|0.5"),
         (5, "1|NULL"),
+        (4, "1|NULL"),
+        (3, "1|0.5"),
+        (2, "1|NULL"),
+        (1, "1|NULL"),
     ];
     let records = [
-        (9, "{'_lockstep_seq':1}", "-{'a':1,'b':null}"),
+        (9, "{'_lockstep_seq':5}", "-{'a':1,'b':null}"),
         (10, "{'_lockstep_seq':10}", "{'a':1,'b':'0.50'}"),
     ];
     let searches = [
@@ -123,7 +123,7 @@ fn the_oldest_copies_that_no_record_has_deleted_are_found() {
     ];
     assert_eq!(
         find(&subject, &searches, &stored, &records).unwrap(),
-        ["2{} 4{}", "3{} 10{}"]
+        ["4{} 2{}", "10{} 3{}"]
     );
 }
 
@@ -143,7 +143,7 @@ fn a_group_has_whole_images_and_only_its_own_spelling() {
         find(&subject, &searches, &stored, &[]).unwrap(),
         [
             "1{'code':'a','at':'2020-01-01 00:00:00.00','f':0.1}",
-            "1{'code':'a'} 2{'code':'A'}"
+            "3{'code':'A'} 1{'code':'a'}"
         ]
     );
 }
@@ -168,19 +168,16 @@ fn rows_that_doris_cannot_tell_apart_are_not_chosen_from() {
 
 #[test]
 fn doubles_that_doris_prints_alike_get_queries_of_their_own() {
-    let searches = ["{'d':0.3}", "{'d':0.30000000000000004}", "{'d':2.0}"]
+    let searches = ["{'d':0.3}", "{'d':-0.30000000000000004}", "{'d':2.0}"]
         .map(|values| search(Purpose::Copies { most: 1 }, values));
     let subject = subject("d DOUBLE", "UTC");
     let mut conditions = Vec::new();
     for sieve in Sieve::all(&subject, &searches, 0, 0).unwrap() {
-        let query = queries::rows(&subject, &[0], sieve.wanted_texts());
-        conditions.push(query.rsplit(" AND ").next().unwrap().to_owned());
+        let query = queries::rows(&subject, &[0], sieve.wanted_texts()).unwrap();
+        conditions.push(query.split(['(', ')']).nth(3).unwrap().to_owned());
     }
     conditions.sort();
-    assert_eq!(
-        conditions,
-        ["`d` IN ('0.3', '2.0')", "`d` IN ('0.30000000000000004')"]
-    );
+    assert_eq!(conditions, ["'0.3', '2.0'", "'0.30000000000000004'"]);
 }
 
 #[test]
@@ -210,9 +207,9 @@ fn values_stay_text_in_the_queries() {
     let sieve = Sieve::all(&subject, &searches, 0, 0).unwrap().remove(0);
     let rows = "FROM `d`.`t` WHERE `_lockstep_seq` >= 0 AND `_lockstep_seq` < 99";
     assert_eq!(
-        queries::rows(&subject, &[1], sieve.wanted_texts()),
+        queries::rows(&subject, &[1], sieve.wanted_texts()).unwrap(),
         format!(
-            r"SELECT `n`, `_lockstep_seq` {rows} AND `v` IN ('Joué', 'it\'s\\') AND (`n` IN (2) OR `n` IS NULL)"
+            r"SELECT `n`, `_lockstep_seq` {rows} AND `v` IN ('Joué', 'it\'s\\') AND (`n` IN (2) OR `n` IS NULL) ORDER BY `_lockstep_seq` DESC"
         )
     );
 
@@ -224,4 +221,26 @@ fn values_stay_text_in_the_queries() {
             r"SELECT DISTINCT `v` {rows} AND (`v` REGEXP '[^ -~]' OR LEFT({folded}, 3) IN ('iou') OR {folded} IN ('it\'s\\'))"
         )
     );
+}
+
+#[test]
+fn a_query_keeps_within_the_values_that_doris_takes() {
+    let searches: Vec<_> = (0..3000)
+        .map(|n| {
+            search(
+                Purpose::Copies { most: 1 },
+                &format!("{{'a':{n},'b':{n},'c':{n}}}"),
+            )
+        })
+        .collect();
+    let query = |columns| {
+        let subject = subject(columns, "UTC");
+        let sieve = Sieve::all(&subject, &searches, 0, 0).unwrap().remove(0);
+        queries::rows(&subject, &[], sieve.wanted_texts())
+    };
+    let with_one_double = query("a INT, b INT, c DOUBLE").unwrap();
+    assert!(
+        with_one_double.contains("ABS(`c`) IN") && with_one_double.matches(" IN (").count() == 2
+    );
+    assert_eq!(query("a DOUBLE, b DOUBLE, c DOUBLE"), None);
 }

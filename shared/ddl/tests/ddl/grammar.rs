@@ -405,7 +405,7 @@ fn mysql_9() {
             "p|int|YES|0|0|",
             "latin1|",
             "p|1|p",
-            "u_ibfk_1|d|t|id|1|0"
+            "u_ibfk_1|d|t|id|1|0|0|0|p"
         ]
     );
 }

@@ -14,7 +14,7 @@ use rdkafka::client::DefaultClientContext;
 use tokio::sync::OnceCell;
 
 pub use self::describe::{Description, Presence, TopicUuid};
-use crate::{Client, TIMEOUT};
+use crate::{Client, TIMEOUT, TOPICS_PER_REQUEST};
 
 pub(crate) type AdminClient = Client<rdkafka::admin::AdminClient<DefaultClientContext>>;
 /// A topic's settings, as Kafka has them.
@@ -29,6 +29,35 @@ pub struct Admin {
 }
 
 impl Admin {
+    /// A topic whose settings cannot be read has none.
+    pub(crate) async fn topic_settings(&self, topics: &[&str]) -> Result<Vec<Described>> {
+        let mut all = Vec::new();
+        for group in topics.chunks(TOPICS_PER_REQUEST) {
+            let specifiers: Vec<_> = group
+                .iter()
+                .map(|name| ResourceSpecifier::Topic(name))
+                .collect();
+            let resources = self.client.describe_configs(&specifiers, &options()).await;
+            let mut resources = resources
+                .context("cannot read the settings of topics")?
+                .into_iter();
+            for _ in group {
+                let described = |resource| Described {
+                    all: values(&resource, |_| true),
+                    own: values(&resource, |source| *source == ConfigSource::DynamicTopic),
+                };
+                all.push(
+                    resources
+                        .next()
+                        .and_then(Result::ok)
+                        .map(described)
+                        .unwrap_or_default(),
+                );
+            }
+        }
+        Ok(all)
+    }
+
     pub(crate) fn new(client: AdminClient, any_topic: String) -> Self {
         Self {
             client,
@@ -95,10 +124,15 @@ impl Admin {
     }
 }
 
-pub(crate) fn values(
-    resource: &ConfigResource,
-    is_wanted: impl Fn(&ConfigSource) -> bool,
-) -> Found {
+/// A topic's settings.
+#[derive(Default)]
+pub(crate) struct Described {
+    pub all: Found,
+    /// The settings that do not come from the broker's defaults.
+    pub own: Found,
+}
+
+fn values(resource: &ConfigResource, is_wanted: impl Fn(&ConfigSource) -> bool) -> Found {
     let entries = resource
         .entries
         .iter()

@@ -3,14 +3,12 @@
 //! We turn it off where we may. Some services protect the setting, and that must not stop a
 //! pipeline, because a loss is noticed in any case.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lockstep_telemetry::{Finding, Grade};
-use rdkafka::admin::ResourceSpecifier;
 
 use super::Reviewed;
-use crate::admin::{options, values};
+use crate::Cluster;
 use crate::provision::topic_settings::UNCLEAN_ELECTION;
-use crate::{Cluster, TOPICS_PER_REQUEST};
 
 const RISK: &str =
     "a broker's failure can lose records, which costs snapshots or stops the pipeline";
@@ -52,30 +50,18 @@ async fn topics_with_unclean_election(cluster: &Cluster) -> Result<Vec<String>> 
         .filter(|topic| topic.starts_with(&start))
         .collect();
     ours.sort();
+    let names: Vec<_> = ours.iter().map(String::as_str).collect();
     let mut unclean = Vec::new();
-    for group in ours.chunks(TOPICS_PER_REQUEST) {
-        let specifiers: Vec<_> = group
-            .iter()
-            .map(|topic| ResourceSpecifier::Topic(topic))
-            .collect();
-        let described = cluster
-            .admin
-            .client
-            .describe_configs(&specifiers, &options())
-            .await;
-        for (topic, resource) in group
-            .iter()
-            .zip(described.context("cannot read the settings of topics")?)
+    for (topic, settings) in names
+        .iter()
+        .zip(cluster.admin.topic_settings(&names).await?)
+    {
+        if settings
+            .all
+            .get(UNCLEAN_ELECTION)
+            .is_some_and(|value| value == "true")
         {
-            let found = resource
-                .map(|resource| values(&resource, |_| true))
-                .unwrap_or_default();
-            if found
-                .get(UNCLEAN_ELECTION)
-                .is_some_and(|value| value == "true")
-            {
-                unclean.push(topic.clone());
-            }
+            unclean.push(topic.to_string());
         }
     }
     Ok(unclean)

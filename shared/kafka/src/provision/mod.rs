@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lockstep_wire::Topics;
-use rdkafka::admin::{ConfigSource, ResourceSpecifier};
 use rdkafka::types::RDKafkaErrorCode::{InvalidReplicationFactor, TopicAlreadyExists};
 
 use self::negotiation::{Answer, request};
@@ -24,7 +23,7 @@ use self::review::{Deviation, obstacle};
 use self::topic_settings::{Demand, Setting};
 use crate::admin::refusal::Refusal;
 use crate::admin::topic_requests::{Mode, alter_topics, create_topics};
-use crate::admin::{Found, options, values};
+use crate::admin::{Described, Found};
 use crate::{
     Admin, Description, MessageLimit, Presence, TIMEOUT, TOPICS_PER_REQUEST, TopicKind, TopicReview,
 };
@@ -39,14 +38,6 @@ pub struct Opened {
     pub description: Option<Description>,
     /// Why it cannot be used, with the fix.
     pub fault: Option<String>,
-}
-
-/// A topic's settings.
-#[derive(Default)]
-struct Described {
-    all: Found,
-    /// The settings that do not come from the broker's defaults.
-    own: Found,
 }
 
 /// The number of replicas that was asked for last, and the answer.
@@ -420,28 +411,12 @@ impl Provisioner<'_> {
     ) -> Result<HashMap<&'a str, Described>> {
         let (mut all, mut unsettled, started) = (HashMap::new(), names.to_vec(), Instant::now());
         while !unsettled.is_empty() {
-            let specifiers: Vec<_> = unsettled
-                .iter()
-                .map(|name| ResourceSpecifier::Topic(name))
-                .collect();
-            let resources = self
-                .admin
-                .client
-                .describe_configs(&specifiers, &options())
-                .await;
-            let mut resources = resources
-                .context("cannot read the settings of topics")?
-                .into_iter();
-            for &name in &unsettled {
-                let described = resources
-                    .next()
-                    .and_then(Result::ok)
-                    .map(|resource| Described {
-                        all: values(&resource, |_| true),
-                        own: values(&resource, |source| *source == ConfigSource::DynamicTopic),
-                    });
-                all.insert(name, described.unwrap_or_default());
-            }
+            all.extend(
+                unsettled
+                    .iter()
+                    .copied()
+                    .zip(self.admin.topic_settings(&unsettled).await?),
+            );
             unsettled.retain(|name| started.elapsed() < SETTLING && lags(name, &all[name].all));
             if !unsettled.is_empty() {
                 tokio::time::sleep(POLL).await;

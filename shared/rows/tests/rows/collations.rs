@@ -12,7 +12,9 @@ use crate::server::connect;
 fn characters() -> Vec<char> {
     let ranges = [
         '\0'..='\u{6ff}',
+        '\u{900}'..='\u{97f}',
         '\u{e00}'..='\u{e5b}',
+        '\u{3041}'..='\u{30ff}',
         '\u{1100}'..='\u{1112}',
         '\u{1e00}'..='\u{218f}',
         '\u{2f00}'..='\u{2f10}',

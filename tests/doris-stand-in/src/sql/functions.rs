@@ -67,6 +67,13 @@ pub fn bind(call: &Call, data_type: DataType, profile: Profile) -> Result<Functi
             };
             Box::new(move |cell| Ok(cell.map(&edit)))
         }
+        Call::Abs => {
+            ensure!(
+                data_type == DataType::Double,
+                not_modelled("ABS of anything but a DOUBLE")
+            );
+            Box::new(|cell| Ok(cell.map(|stored| stored.trim_start_matches('-').into())))
+        }
         Call::ToDouble => {
             ensure!(
                 data_type == DataType::Float,

@@ -286,8 +286,8 @@ pub fn filter<'a>(condition: &'a Condition, columns: &'a [Column]) -> Result<Fil
 
 fn among<'a>(column: &'a Column, calls: &[Call], literals: &'a [String]) -> Result<Filter<'a>> {
     ensure!(
-        calls.is_empty() || column.data_type.is_text(),
-        not_modelled("a function in a condition on anything but text")
+        matches!(calls, [] | [Call::Abs]) || column.data_type.is_text(),
+        not_modelled("this function in a condition")
     );
     let mut applied = Vec::new();
     for call in calls {

@@ -132,6 +132,7 @@ pub enum Call {
     ConvertTz { from: String, to: String },
     DateFormat(String),
     Left(usize),
+    Abs,
     Lower,
     RightTrim,
     Replace(String, String),
@@ -182,6 +183,16 @@ impl Condition {
             | Self::In { column, .. }
             | Self::Regexp { column, .. } => vec![column],
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
+        }
+    }
+
+    /// The number of its columns and literals.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::IsNull { .. } => 1,
+            Self::Compare { .. } | Self::Regexp { .. } => 2,
+            Self::In { literals, .. } => 1 + literals.len(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::width).sum(),
         }
     }
 

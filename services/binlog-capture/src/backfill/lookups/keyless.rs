@@ -1,7 +1,8 @@
 //! Turns the held changes of a table without a key into records. No I/O happens here.
 //!
-//! Each published row has an id, which is its key in Kafka and in Doris. Of equal rows any one will
-//! do for a change, so long as it is older than the change and no other change has taken it.
+//! Each published row has an id, which is its key in Kafka and in Doris. A change takes the newest of
+//! the equal rows that are older than itself. An older one may be a row that a cascade has removed,
+//! which must stay until its own lookup has found it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -53,7 +54,7 @@ pub fn records<'a>(tasks: &[(Sequence, &'a Task, &'a [FoundRow])]) -> Option<Vec
     for &(own_id, task, found) in tasks {
         let stored = found
             .iter()
-            .filter(|row| Some(row.0) < task.before)
+            .filter(|row| Some(row.0) < task.below)
             .map(|FoundRow(id, image)| (*id, image.as_str()));
         let own = task
             .work
@@ -61,10 +62,8 @@ pub fn records<'a>(tasks: &[(Sequence, &'a Task, &'a [FoundRow])]) -> Option<Vec
             .and_then(|values| added.get(values))
             .into_iter()
             .flatten();
-        let mut rows = own
-            .copied()
-            .chain(stored)
-            .filter(|(id, _)| removed.insert(*id));
+        let mut rows =
+            newest_first(own.rev().copied(), stored).filter(|(id, _)| removed.insert(*id));
         let Work::Change {
             before,
             after,
@@ -90,6 +89,7 @@ pub fn records<'a>(tasks: &[(Sequence, &'a Task, &'a [FoundRow])]) -> Option<Vec
                 logged,
             });
         }
+        drop(rows);
         if let Some(image) = after {
             let op = if logged.is_some() {
                 Op::Create
@@ -112,6 +112,21 @@ pub fn records<'a>(tasks: &[(Sequence, &'a Task, &'a [FoundRow])]) -> Option<Vec
         }
     }
     Some(records)
+}
+
+/// Merges two lists of rows, each of which has its newest first.
+fn newest_first<T: Ord>(
+    own: impl Iterator<Item = T>,
+    stored: impl Iterator<Item = T>,
+) -> impl Iterator<Item = T> {
+    let (mut own, mut stored) = (own.peekable(), stored.peekable());
+    std::iter::from_fn(move || {
+        if own.peek() > stored.peek() {
+            own.next()
+        } else {
+            stored.next()
+        }
+    })
 }
 
 #[cfg(test)]
@@ -137,7 +152,7 @@ mod tests {
             let task = Task {
                 work,
                 descent: Descent::new(Sequence(id)),
-                before: Some(Sequence(id)),
+                below: Some(Sequence(id)),
             };
             let found: Vec<_> = found
                 .iter()
@@ -158,8 +173,8 @@ mod tests {
 
     #[test]
     fn equal_rows_are_taken_one_by_one() {
-        let delete = || (change(Some(A), None), &[1, 2][..]);
-        assert_eq!(outcome(vec![delete(), delete()]).unwrap(), "d1 d2");
+        let delete = || (change(Some(A), None), &[2, 1][..]);
+        assert_eq!(outcome(vec![delete(), delete()]).unwrap(), "d2 d1");
         assert_eq!(outcome(vec![delete(), delete(), delete()]), None);
     }
 
@@ -174,13 +189,24 @@ mod tests {
     }
 
     #[test]
+    fn the_newest_row_is_taken_whether_it_is_stored_or_just_added() {
+        let add = || (change(None, Some(A)), &[][..]);
+        let delete = || (change(Some(A), None), &[11, 1][..]);
+        let other = (change(None, Some(B)), &[][..]);
+        assert_eq!(
+            outcome(vec![add(), other, delete(), delete(), delete()]).unwrap(),
+            "r10 r11 d11 d10 d1"
+        );
+    }
+
+    #[test]
     fn a_row_that_is_newer_than_the_change_is_not_taken() {
         assert_eq!(outcome(vec![(change(Some(A), None), &[50])]), None);
     }
 
     #[test]
     fn a_group_goes_whole_and_once() {
-        let clear = || (Work::Clear(r#"{"p":1}"#.into()), &[1, 2, 50][..]);
+        let clear = || (Work::Clear(r#"{"p":1}"#.into()), &[50, 2, 1][..]);
         let tasks = vec![
             (change(Some(A), Some(B)), &[1][..]),
             clear(),

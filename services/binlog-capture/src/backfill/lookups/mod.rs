@@ -6,11 +6,13 @@
 //! no harm there. Tasks commit with the checkpoint, and what they publish commits with their end.
 //!
 //! Invariant: a row whose last record a cascade has outdated is the subject of a task, is a child of
-//! such a row, or is in a table that awaits a snapshot. Three rules keep that true:
+//! such a row, or is in a table that awaits a snapshot. Four rules keep that true:
 //!
 //! - A question waits until the reads that began before its change have been published.
 //! - A row that a read finds gone, or under a new key, makes tasks for its children.
-//! - So does a row that the stream inserts while a cascade may still reach its table, because it may
+//! - A read by new values also has the tables below searched for them, because a row may have had
+//!   its new key only for a while.
+//! - A task for its children also comes of a row that the stream inserts while a cascade may still reach its table, because it may
 //!   take the place of a removed row before a sink has found that one.
 
 mod alter;

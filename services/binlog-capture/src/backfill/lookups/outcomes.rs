@@ -113,11 +113,8 @@ impl Outcomes<'_, '_> {
                 continue;
             };
             for FoundRow(_, key) in rows_of(search) {
-                self.planner().add(
-                    table.name,
-                    Work::Suspect(key.clone()),
-                    Descent::new(task.descent.since),
-                );
+                self.planner()
+                    .add(table.name, Work::Suspect(key.clone()), task.descent);
             }
         }
         Ok(())
@@ -175,22 +172,28 @@ impl Outcomes<'_, '_> {
             let earliest = values
                 .entry(task.work.values().unwrap_or_default().into())
                 .or_insert(task.descent);
-            *earliest = task.descent.min(*earliest);
+            *earliest = task.descent.join(*earliest);
         }
         values
     }
 
     fn take_keyed(&mut self, table: Table, reading: &Reading, rows: &Rows) -> Result<()> {
-        let mut asked = self.finish(table, &reading.tasks);
-        let next = asked.values().min().and_then(|descent| descent.next());
+        let asked = self.finish(table, &reading.tasks);
         let found: Vec<Found> = rows
             .iter()
             .filter(|(key, _)| !reading.changed.contains(*key))
             .collect();
         let present: HashSet<_> = rows.iter().map(|(key, _)| key).collect();
         let is_gone = |key: &[u8]| !present.contains(key) && !reading.changed.contains(key);
-        asked.retain(|key, _| reading.lane == Lane::Suspects && is_gone(key.as_bytes()));
-        let gone: Vec<_> = asked.keys().map(|key| key.clone().into_bytes()).collect();
+        let mut gone = Vec::new();
+        if reading.lane == Lane::Suspects {
+            gone.extend(
+                asked
+                    .keys()
+                    .map(|key| key.clone().into_bytes())
+                    .filter(|key| is_gone(key)),
+            );
+        }
 
         if (!found.is_empty() || !gone.is_empty())
             && !self.catalog.may_leave_out_old_values(table.name)
@@ -209,18 +212,14 @@ impl Outcomes<'_, '_> {
             .publish_deletes(self.catalog, self.snapshots, table.name, &gone)?;
 
         let mut planner = self.planner();
-        for link in &cascades::onward_links(planner.catalog, table.name) {
-            for (key, descent) in &asked {
-                planner.seek_children(link, key.as_bytes(), *descent);
-            }
-            if reading.lane == Lane::Arrivals
-                && let Some(descent) = next
-            {
-                for key in &present {
-                    // Another row may have had the key, as when two parents swap theirs.
-                    planner.seek_children(link, key, descent);
-                    planner.seek_arrivals(link, key, descent);
-                }
+        let links = cascades::onward_links(planner.catalog, table.name);
+        if reading.lane == Lane::Arrivals {
+            planner.pass_on_arrivals(&links, &asked, &present);
+            return Ok(());
+        }
+        for (key, descent) in asked.iter().filter(|(key, _)| is_gone(key.as_bytes())) {
+            for link in &links {
+                planner.seek_children(link, key.as_bytes(), Descent::new(descent.since));
             }
         }
         Ok(())
@@ -272,7 +271,14 @@ impl Outcomes<'_, '_> {
         let mut planner = self.planner();
         for (group, &descent) in &asked {
             if changed.contains(group) {
-                planner.add(table.name, Work::Suspect(group.clone()), descent);
+                let Some(again) = descent.next() else {
+                    return planner.give_up(
+                        table.id,
+                        table.name,
+                        "it has no key, and the rows that a cascade reached are never quiet",
+                    );
+                };
+                planner.add(table.name, Work::Suspect(group.clone()), again);
                 continue;
             }
             planner.add(table.name, Work::Clear(group.clone()), descent);

@@ -11,7 +11,7 @@ use lockstep_table::{TableDef, TableName};
 use lockstep_wire::{Sequence, TableId};
 
 use super::queue::{MOST_AT_ONCE, Queue, Queued};
-use super::task::{Descent, Lane, Task};
+use super::task::{Descent, Lane, Task, Work};
 use crate::backfill::stale::MOST_QUERY_BYTES;
 
 const MOST_BYTES: usize = 64 << 20;
@@ -120,6 +120,16 @@ impl Lookups {
             .or_insert_with(|| Queue::new(name.clone(), Arc::new(definition.visible())));
     }
 
+    /// The table with the most tasks, if the work would pass the limit on all of them.
+    pub(super) fn fullest_unless_room_for(&self, work: &Work) -> Option<(TableId, TableName)> {
+        if self.bytes + work.weight() <= MOST_BYTES {
+            return None;
+        }
+        let bytes = |queue: &Queue| queue.tasks().map(|task| task.work.weight()).sum::<usize>();
+        let (&table, queue) = self.queues.iter().max_by_key(|(_, queue)| bytes(queue))?;
+        Some((table, queue.name.clone()))
+    }
+
     /// The table's queue must be open. False if there is no room for the task.
     #[must_use]
     pub(super) fn add(&mut self, table: TableId, id: Sequence, task: Task, job: u64) -> bool {
@@ -214,11 +224,11 @@ impl Lookups {
             .into_iter()
             .flat_map(|queue| queue.lane_mut(lane))
             .take(most);
-        for queued in tasks.filter(|it| it.task.before.is_none()) {
+        for queued in tasks.filter(|it| it.task.below.is_none()) {
             if !has_passed(queued) {
                 return;
             }
-            queued.task.before = Some(now);
+            queued.task.below = Some(now);
             self.changed_pages
                 .extend(queued.saved.map(|(page, _)| page));
         }
@@ -273,7 +283,6 @@ fn find(queues: &mut HashMap<TableId, Queue>, table: TableId, id: Sequence) -> O
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backfill::lookups::task::Work;
 
     const TABLE: TableId = TableId(1);
 
@@ -287,7 +296,7 @@ mod tests {
         let task = Task {
             work: Work::Children("x".repeat(bytes)),
             descent: Descent::new(Sequence(id)),
-            before: None,
+            below: None,
         };
         lookups.add(TABLE, Sequence(id), task, 0)
     }

@@ -1,7 +1,7 @@
 //! Makes tasks of changes, and asks for a snapshot where tasks cannot tell what has happened.
 //! No I/O happens here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lockstep_table::{ColumnId, TableName};
 use lockstep_wire::{Action, Cause, Clock, Sequence, TableChange, TableId};
@@ -13,6 +13,7 @@ use crate::backfill::Snapshots;
 use crate::schema::cascades::{self, Link, Referenced};
 use crate::schema::catalog::Catalog;
 
+const TOO_MANY: &str = "too many of its changes wait for a sink to find their rows";
 const BROKEN_CHAIN: &str =
     "a table above it lost its rows or its foreign key while a cascade was being followed";
 
@@ -39,6 +40,10 @@ impl Planner<'_> {
 
     pub fn add(&mut self, name: &TableName, work: Work, descent: Descent) {
         let lane = work.lane();
+        // The table that has filled the room pays, and not the one that comes next.
+        if let Some((table, name)) = self.snapshots.lookups.fullest_unless_room_for(&work) {
+            self.give_up(table, &name, TOO_MANY);
+        }
         let Some((table, entry)) = self.streaming_id(name).zip(self.catalog.get(name)) else {
             if lane != Lane::Changes {
                 self.fall_back(
@@ -57,14 +62,10 @@ impl Planner<'_> {
         let task = Task {
             work,
             descent,
-            before: (!is_being_read).then_some(id),
+            below: (!is_being_read).then_some(id),
         };
         if !snapshots.lookups.add(table, id, task, snapshots.newest_job) {
-            self.give_up(
-                table,
-                name,
-                "too many of its changes wait for a sink to find their rows",
-            );
+            self.give_up(table, name, "one of its rows is too large to be looked up");
         }
     }
 
@@ -73,10 +74,48 @@ impl Planner<'_> {
         self.follow_link(link, key, Work::Children, descent);
     }
 
-    /// A cascade has given a row of the link's parent this key.
-    pub(super) fn seek_arrivals(&mut self, link: &Link, key: &[u8], descent: Descent) {
-        if link.moves_rows {
-            self.follow_link(link, key, Work::Arrival, descent);
+    /// A read by the `asked` values has found these keys in the parent of `links`.
+    pub(super) fn pass_on_arrivals(
+        &mut self,
+        links: &[Link],
+        asked: &HashMap<String, Descent>,
+        keys: &HashSet<&[u8]>,
+    ) {
+        let Some(descent) = asked
+            .values()
+            .copied()
+            .reduce(Descent::join)
+            .and_then(Descent::next)
+        else {
+            return;
+        };
+        // A row may have gone again before the read, and its children may have been logged meanwhile.
+        let mut parents = vec![(Vec::from_iter(asked.keys().cloned()), None)];
+        let mut seen = HashSet::new();
+        while let Some((values, table)) = parents.pop() {
+            let deeper = table.map(|table| cascades::onward_links(self.catalog, &table));
+            for link in deeper.as_deref().unwrap_or(links) {
+                let mut passed: Vec<_> = values
+                    .iter()
+                    .filter_map(|values| link.shared_part(values))
+                    .collect();
+                passed.retain(|values| seen.insert((link.child.clone(), values.clone())));
+                for values in &passed {
+                    self.add(&link.child, Work::Children(values.clone()), descent);
+                }
+                if !passed.is_empty() {
+                    parents.push((passed, Some(link.child.clone())));
+                }
+            }
+        }
+        for link in links {
+            for key in keys {
+                // Another row may have had the key, as when two parents swap theirs.
+                self.seek_children(link, key, descent);
+                if link.moves_rows {
+                    self.follow_link(link, key, Work::Arrival, descent);
+                }
+            }
         }
     }
 

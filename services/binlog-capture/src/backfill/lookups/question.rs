@@ -8,6 +8,8 @@ use lockstep_wire::{Purpose, Question, Search, Sequence, TableVersion};
 use super::queue::{Queue, Queued};
 use super::task::{Lane, Work};
 
+/// Where changes share a search, the rows that came between them take some of its places.
+const SPARE_COPIES: usize = 1000;
 const FIRST_REPEAT: Duration = Duration::from_secs(1);
 const LONGEST_REPEAT: Duration = Duration::from_secs(8);
 
@@ -31,11 +33,11 @@ impl Asking {
         room: usize,
         now: Instant,
     ) -> Option<Self> {
-        let is_ready = |queued: &Queued| queued.saved.is_some() && queued.task.before.is_some();
+        let is_ready = |queued: &Queued| queued.saved.is_some() && queued.task.below.is_some();
         // A held change may bring a row that an earlier cascade has changed.
         let first_change = queue.lane(Lane::Changes).keys().next().copied();
         let has_earlier_rows =
-            |queued: &Queued| first_change.is_none_or(|first| queued.task.before < Some(first));
+            |queued: &Queued| first_change.is_none_or(|first| queued.task.below < Some(first));
         let most = queue.questions.most;
         let children = first(queue, Lane::Children, most, room / 2, |it| {
             is_ready(it) && has_earlier_rows(it)
@@ -119,7 +121,7 @@ struct Searches<'a> {
 
 impl<'a> Searches<'a> {
     fn add(&mut self, Queued { task, .. }: &'a Queued) -> Option<usize> {
-        let (values, before) = task.work.values().zip(task.before)?;
+        let (values, below) = task.work.values().zip(task.below)?;
         let (purpose, place) = match task.work {
             Work::Children(_) => (Purpose::Children, self.all.len()),
             Work::Clear(_) => (Purpose::Group, self.all.len()),
@@ -132,16 +134,17 @@ impl<'a> Searches<'a> {
             self.all.push(Search {
                 purpose,
                 values: values.into(),
-                before,
+                below,
             });
         }
         let search = &mut self.all[place];
-        search.before = search.before.max(before);
+        search.below = search.below.max(below);
         if let Purpose::Copies { most } = &mut search.purpose {
-            *most = if self.wants_all_copies {
-                usize::MAX
-            } else {
-                *most + 1
+            *most = match *most {
+                _ if self.wants_all_copies => usize::MAX,
+                0 => 1,
+                1 => 2 + SPARE_COPIES,
+                more => more + 1,
             };
         }
         Some(place)

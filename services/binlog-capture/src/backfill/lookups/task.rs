@@ -124,6 +124,14 @@ impl Descent {
         Self { depth: 0, since }
     }
 
+    /// The descent of a task that does the work of two.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            depth: self.depth.min(other.depth),
+            since: self.since.min(other.since),
+        }
+    }
+
     /// `None` where no cascade can have gone on.
     pub fn next(self) -> Option<Self> {
         (self.depth < DEEPEST).then_some(Self {
@@ -139,5 +147,5 @@ pub struct Task {
     pub descent: Descent,
     /// Only rows below this sequence can be meant. It is not known while a read of the table runs
     /// that began before the change.
-    pub before: Option<Sequence>,
+    pub below: Option<Sequence>,
 }

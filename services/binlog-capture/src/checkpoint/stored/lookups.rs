@@ -11,7 +11,7 @@ pub struct StoredTask {
     id: Sequence,
     pub since: Sequence,
     depth: u8,
-    before: Option<Sequence>,
+    below: Option<Sequence>,
     work: StoredWork,
 }
 
@@ -50,7 +50,7 @@ impl From<(TableId, Sequence, Task)> for StoredTask {
             id,
             since: task.descent.since,
             depth: task.descent.depth,
-            before: task.before,
+            below: task.below,
             work,
         }
     }
@@ -87,7 +87,7 @@ impl From<StoredTask> for (TableId, Sequence, Task) {
             Task {
                 work,
                 descent,
-                before: stored.before,
+                below: stored.below,
             },
         )
     }

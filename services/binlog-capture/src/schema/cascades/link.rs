@@ -59,6 +59,12 @@ impl Link {
             {
                 return Err("Doris cannot be searched by a column of its foreign key");
             }
+            if child_key
+                .iter()
+                .any(|column| column.may_read(&referring.name))
+            {
+                return Err("its key is generated from a column of its foreign key");
+            }
             is_in_child_key |= child_key.contains(&referring);
             pairs.push(Pair {
                 parent: json_name(&referenced.name),
@@ -89,6 +95,17 @@ impl Link {
         self.moves_rows &= is_within_key;
         let has_whole_key = self.pairs.len() == parent.key().len();
         (!self.pairs.is_empty() && (is_within_key || has_whole_key)).then_some(self)
+    }
+
+    /// Those of the parent's values that the child has too, under its own names. `None` if it has none.
+    pub fn shared_part(&self, values: &str) -> Option<String> {
+        let value = |pair: &Pair| field(values.as_bytes(), pair.parent.as_bytes());
+        let shared: Vec<_> = self
+            .pairs
+            .iter()
+            .filter_map(|pair| Some((&pair.child, value(pair)?)))
+            .collect();
+        (!shared.is_empty()).then(|| object(shared))
     }
 
     /// Unless the image `is_whole`, only its key counts.

@@ -116,6 +116,12 @@ fn fires(key: &ForeignKey, event: Event) -> bool {
 }
 
 fn link_of(catalog: &Catalog, child: &TableName, key: &ForeignKey) -> Result<Link, &'static str> {
+    if catalog
+        .get(&key.parent)
+        .is_some_and(|parent| parent.trail.held.is_some())
+    {
+        return Err("its parent is held back for a mask");
+    }
     let resolved = |name| lockstep_ddl::Schema::table(catalog, name);
     let (parent, definition) = resolved(&key.parent)
         .zip(resolved(child))

@@ -1,7 +1,6 @@
 //! A table's rows in one spelling, whether they come from MySQL or from Doris. No I/O happens here.
 
 use anyhow::{Context, Result};
-
 use lockstep_ddl_applier::LiveTable;
 use lockstep_doris::{DorisType, StoredColumn, cells};
 use lockstep_table::{TableDef, quote_identifier};

@@ -2,7 +2,6 @@
 //! every sink the repair.
 
 use anyhow::Result;
-
 use lockstep_kafka::Sender;
 use lockstep_table::TableName;
 use lockstep_wire::{Request, Sequence, TableVersion, unix_millis};
@@ -11,7 +10,6 @@ use super::cells::Columns;
 use super::rows::Tally;
 use super::sides::Sides;
 use super::table::{Verdict, wait_and_compare};
-
 use crate::commands::KEYS_PER_REQUEST;
 
 /// `found` is the verdict on the table as it was `seen`. Gives the last way that was tried, and

@@ -152,11 +152,8 @@ pub async fn compare_keyless(sides: &mut Sides<'_>, subject: &Subject) -> Result
         return Ok(tally);
     }
 
-    suspects.join(changed_since_start(sides, subject).await?, &mut |_,
-                                                                     [
-        suspect,
-        changed,
-    ]| {
+    let changed = changed_since_start(sides, subject).await?;
+    suspects.join(changed, &mut |_, [suspect, changed]| {
         let surplus = (*suspect.value).try_into().map_or(0, i64::from_le_bytes);
         // Each record explains one row, so a busy value cannot hide a larger difference.
         let explained = changed.count.min(surplus.unsigned_abs());

@@ -10,6 +10,8 @@ use crate::not_modelled;
 use crate::sql::statement::{Call, Condition, Item, Select, Selection};
 
 const MAX_BRACKET_DEPTH: usize = 32;
+/// The default of Doris's `expr_children_limit`.
+const MAX_WIDTH: usize = 10_000;
 const COMPARISONS: [(&str, &[Ordering]); 7] = [
     ("=", &[Equal]),
     ("!=", &[Less, Greater]),
@@ -75,7 +77,7 @@ fn item(tokens: &mut Tokens) -> Result<Item> {
 
 /// A column inside calls, which are given innermost first. `None` if no call begins here.
 fn computed(tokens: &mut Tokens) -> Result<Option<(String, Vec<Call>)>> {
-    const OPENINGS: [&str; 8] = [
+    const OPENINGS: [&str; 9] = [
         "IFNULL (",
         "NULLIF (",
         "CONVERT_TZ (",
@@ -84,6 +86,7 @@ fn computed(tokens: &mut Tokens) -> Result<Option<(String, Vec<Call>)>> {
         "LOWER (",
         "RTRIM (",
         "REPLACE (",
+        "ABS (",
     ];
     let mut open = Vec::new();
     while let Some(opening) = OPENINGS.into_iter().find(|opening| tokens.eat(opening)) {
@@ -94,10 +97,11 @@ fn computed(tokens: &mut Tokens) -> Result<Option<(String, Vec<Call>)>> {
     }
     let (column, mut calls) = (tokens.name()?, Vec::new());
     for opening in open.into_iter().rev() {
-        if !matches!(opening, "LOWER (" | "RTRIM (") {
+        if !matches!(opening, "ABS (" | "LOWER (" | "RTRIM (") {
             tokens.expect(",")?;
         }
         calls.push(match opening {
+            "ABS (" => Call::Abs,
             "LOWER (" => Call::Lower,
             "RTRIM (" => Call::RightTrim,
             "REPLACE (" => Call::Replace(
@@ -140,7 +144,12 @@ pub fn selection(tokens: &mut Tokens) -> Result<Selection> {
 }
 
 pub fn condition(tokens: &mut Tokens) -> Result<Condition> {
-    disjunction(tokens, 0)
+    let condition = disjunction(tokens, 0)?;
+    ensure!(
+        condition.width() <= MAX_WIDTH,
+        "Exceeded the maximum children of an expression tree ({MAX_WIDTH})."
+    );
+    Ok(condition)
 }
 
 fn disjunction(tokens: &mut Tokens, depth: usize) -> Result<Condition> {

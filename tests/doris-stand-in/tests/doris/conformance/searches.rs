@@ -42,11 +42,22 @@ async fn a_double_equals_only_the_text_of_all_its_digits() {
         .ok(
             "x",
             &[],
-            "{\"id\":1,\"c\":0.3}\n{\"id\":2,\"c\":0.30000000000000004}",
+            "{\"id\":1,\"c\":0.3}\n{\"id\":2,\"c\":-0.30000000000000004}",
         )
         .await;
     let found = doris
-        .query("SELECT id FROM x WHERE c IN ('0.30000000000000004', '1e300')")
+        .query("SELECT id FROM x WHERE ABS(c) IN ('0.30000000000000004', '1e300')")
         .await;
     assert_eq!(found, ["2"]);
+}
+
+#[tokio::test]
+async fn the_limit_on_values_is_for_all_lists_together() {
+    let mut doris = Doris::with_x("INT").await;
+    let values = Vec::from_iter((0..6000).map(|value| value.to_string())).join(",");
+    let query = format!("SELECT id FROM x WHERE id IN ({values})");
+    assert!(doris.query(&query).await.is_empty());
+    doris
+        .error(&format!("{query} AND c IN ({values})"), "maximum children")
+        .await;
 }

@@ -10,7 +10,7 @@ use super::{Figures, finish, start};
 use crate::sql::select;
 use crate::{Pipeline, Role, Stack};
 
-pub const SCHEMA: &[u8] = include_bytes!("unlogged.sql");
+pub const SCHEMA: &[u8] = include_bytes!("../../../../bench/unlogged.sql");
 const IDLE_TIME: Duration = Duration::from_secs(5);
 /// A read that follows the visible change still belongs to its cost.
 const AFTERMATH: Duration = Duration::from_secs(2);

@@ -19,6 +19,7 @@ async fn check_lists_every_fault_with_its_fix() -> Result<()> {
     let mysql = &stack.mysql.sql;
     let setup = "CREATE DATABASE shop; USE shop; CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE log (v INT);
         CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
+        CREATE TABLE tags (id INT, FOREIGN KEY (id) REFERENCES child (id) ON DELETE SET NULL);
         CREATE USER weak; GRANT SELECT ON shop.* TO weak; GRANT REPLICATION CLIENT ON *.* TO weak";
     mysql.execute(setup).await?;
 
@@ -53,15 +54,16 @@ async fn check_lists_every_fault_with_its_fix() -> Result<()> {
     };
 
     let fit = check(&[])?.json(0).await?;
-    assert_eq!(
-        named(&fit["mysql"], "setting", "shop.log")?["found"],
-        "no key"
+    let costly = named(&fit["mysql"], "setting", "shop.tags")?;
+    assert!(
+        costly["fix"]
+            .as_str()
+            .is_some_and(|fix| fix.contains("SET NULL")),
+        "{costly}"
     );
-    assert_eq!(
-        named(&fit["mysql"], "setting", "shop.child")?["found"],
-        "cascades from shop.parent"
-    );
-    assert!(named(&fit["mysql"], "setting", "shop.parent").is_err());
+    for cheap in ["shop.parent", "shop.child", "shop.log"] {
+        assert!(named(&fit["mysql"], "setting", cheap).is_err(), "{cheap}");
+    }
     assert_eq!(
         named(&fit["doris"], "setting", "Stream Load into shop")?["grade"],
         "ok"

@@ -118,11 +118,13 @@ async fn status_names_each_state_and_the_lag() -> Result<()> {
     // The lock keeps the scan from beginning.
     let mut session = mysql.connect().await?;
     session
-        .query_drop("LOCK TABLES d.log WRITE; UPDATE d.log SET v = 2")
+        .query_drop(
+            "SET binlog_format = STATEMENT; LOCK TABLES d.log WRITE; UPDATE d.log SET v = 2",
+        )
         .await?;
     pipeline
         .wait_for_status("d.log", |table| {
-            says(table, "stale", "without a key was updated")
+            says(table, "stale", "logged in place of its rows")
         })
         .await?;
     pipeline.command(&["pause", "d.t"]).await?;

@@ -50,6 +50,8 @@ fn cases() -> Vec<(&'static str, String)> {
             "ALTER TABLE $t REORGANIZE PARTITION low, high INTO (PARTITION p VALUES LESS THAN (99))",
         ),
         &after(PARTITIONED, "ALTER TABLE $t REMOVE PARTITIONING"),
+        &after(CHILD, "DELETE FROM $t_parent WHERE id = 2"),
+        &after(KEYLESS, "UPDATE $t SET n = 1 WHERE id = 2"),
     ];
     let alter = [
         "ALTER TABLE $t ADD c INT",
@@ -94,7 +96,6 @@ fn cases() -> Vec<(&'static str, String)> {
             &format!("CREATE TABLE $t_other LIKE $t; {PARTITIONED}"),
             "ALTER TABLE $t EXCHANGE PARTITION low WITH TABLE $t_other",
         ),
-        &after(CHILD, "DELETE FROM $t_parent WHERE id = 2"),
     ];
     let rebuild = [
         "ALTER TABLE $t ADD c CHAR(36) DEFAULT (CONCAT('row ', id))",
@@ -112,7 +113,10 @@ fn cases() -> Vec<(&'static str, String)> {
         "ALTER TABLE $t DROP PRIMARY KEY, ADD PRIMARY KEY (u, id)",
         KEYLESS,
         &after(KEYLESS, "ALTER TABLE $t ADD PRIMARY KEY (id)"),
-        &after(KEYLESS, "UPDATE $t SET n = 1 WHERE id = 2"),
+        &after(
+            KEYLESS,
+            "SET binlog_format = STATEMENT; UPDATE $t SET n = 1 WHERE id = 2",
+        ),
         "RENAME TABLE $t TO kinds_other.$t => RENAME TABLE kinds_other.$t TO $t",
         "RENAME TABLE $t TO outside.$t => RENAME TABLE outside.$t TO $t",
     ];
@@ -333,7 +337,7 @@ async fn readers_never_see_an_empty_or_half_filled_table() -> Result<()> {
         ),
         (
             "live.keyless",
-            "DELETE FROM keyless WHERE id = 1",
+            "SET binlog_format = STATEMENT; DELETE FROM keyless WHERE id = 1",
             "rebuild",
             &[ROWS - 1, ROWS],
         ),

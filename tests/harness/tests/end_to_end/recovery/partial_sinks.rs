@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_harness::{Pipeline, Role};
 
 use crate::support::reader::fill;
-use crate::support::rig::Rig;
+use crate::support::rig::{Rig, UNLOGGED};
 
 async fn refreshes(pipeline: &Pipeline, table: &str) -> Result<u64> {
     let labels = [("table", table), ("cause", "unlogged")];
@@ -19,7 +19,8 @@ async fn refreshes(pipeline: &Pipeline, table: &str) -> Result<u64> {
 /// The second of two refreshes begins only when every sink that matters has loaded the first.
 async fn refresh_twice(rig: &mut Rig, table: &str) -> Result<()> {
     for value in ["1", "2"] {
-        rig.run(&format!("UPDATE {table} SET v = {value}")).await?;
+        rig.run(&format!("{UNLOGGED}; UPDATE {table} SET v = {value}"))
+            .await?;
         rig.pipeline
             .wait_for_doris(&format!("SELECT v FROM d.{table}"), value)
             .await?;
@@ -69,12 +70,16 @@ async fn a_sink_holds_up_only_the_tables_that_it_follows() -> Result<()> {
     let since = Instant::now();
     rig.run("CREATE TABLE later (v INT); INSERT INTO later VALUES (0)")
         .await?;
-    rig.run("UPDATE chosen SET v = 1; UPDATE later SET v = 1")
-        .await?;
+    rig.run(&format!(
+        "{UNLOGGED}; UPDATE chosen SET v = 1; UPDATE later SET v = 1"
+    ))
+    .await?;
     rig.expect("v", "chosen", "1").await?;
     rig.expect("v", "later", "1").await?;
-    rig.run("UPDATE chosen SET v = 2; UPDATE later SET v = 2")
-        .await?;
+    rig.run(&format!(
+        "{UNLOGGED}; UPDATE chosen SET v = 2; UPDATE later SET v = 2"
+    ))
+    .await?;
     refresh_twice(&mut rig, "other").await?;
     let (chosen, later) = (
         refreshes(&rig.pipeline, "d.chosen").await?,

@@ -84,10 +84,10 @@ async fn the_rows_are_on_their_topics_and_the_ddl_topic_gets_nothing() -> Result
             json!(["d", {"o": 1, "tag": "a"}, null])
         ]
     );
-    assert_eq!((&tags[3].0, &tags[5].0), (&tags[1].0, &tags[0].0));
+    assert_eq!((&tags[3].0, &tags[5].0), (&tags[2].0, &tags[0].0));
     assert_eq!(
         tags[3].1["lockstep"]["row_id"],
-        tags[1].1["lockstep"]["sequence"]
+        tags[2].1["lockstep"]["sequence"]
     );
     assert_eq!(tags[3].1["source"]["snapshot"], "false");
     assert!(tags.is_sorted_by_key(|(_, value)| value["lockstep"]["sequence"].as_u64()));
@@ -188,6 +188,34 @@ async fn a_chain_that_breaks_while_it_is_followed_costs_a_snapshot() -> Result<(
     rig.pipeline.command(&["wait"]).await?;
     rig.expect("o, line", "items", "2:1").await?;
     rig.expect("o, tag", "tags", "2:b 2:b").await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_that_come_and_go_while_a_cascade_is_followed_leave_nothing_behind() -> Result<()> {
+    let tables = "CREATE TABLE p (id INT PRIMARY KEY);
+        CREATE TABLE kids (p INT, v CHAR(1), FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);
+        CREATE TABLE m (p INT, n INT, PRIMARY KEY (p, n), FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE);
+        CREATE TABLE g (id INT PRIMARY KEY, p INT, n INT, FOREIGN KEY (p, n) REFERENCES m (p, n) ON DELETE CASCADE ON UPDATE CASCADE);
+        INSERT INTO p VALUES (1), (2), (9); INSERT INTO kids VALUES (1, 'x'), (9, 'a');
+        INSERT INTO m VALUES (2, 1), (9, 1); INSERT INTO g VALUES (1, 9, 1)";
+    let mut rig = Rig::start(tables, "").await?;
+    rig.pipeline.command(&["wait"]).await?;
+    // A logged delete must not take the equal row that the cascade has removed.
+    let equal_row =
+        "UPDATE kids SET v = 'b' WHERE p = 9; DELETE FROM p WHERE id = 1; INSERT INTO p VALUES (1);
+        INSERT INTO kids VALUES (1, 'x'); DELETE FROM kids WHERE p = 1";
+    // The row (3, 1) of `m` is never published, but its child is.
+    let passing_key = "UPDATE p SET id = 3 WHERE id = 2; INSERT INTO g VALUES (7, 3, 1); DELETE FROM p WHERE id = 3";
+    run(
+        &rig.stack,
+        &format!("BEGIN; {equal_row}; {passing_key}; COMMIT"),
+    )
+    .await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.expect("p, v", "kids", "9:b").await?;
+    rig.expect("id", "g", "1").await?;
+    assert_eq!(rig.pipeline.repeat_snapshots().await?, 0);
     rig.finish().await
 }
 
