@@ -296,7 +296,9 @@ pub fn unsure(reason: &str) -> Finding {
 /// Keeps apart the searches for DOUBLE values that Doris prints alike, so that only the query
 /// compares those. Each round has the number that a column's cell stands for in it.
 #[derive(Default)]
-struct Doubles(Vec<HashMap<(ColumnId, Vec<u8>), Option<f64>>>);
+struct Doubles(Vec<Round>);
+
+type Round = HashMap<(ColumnId, Vec<u8>), Option<f64>>;
 
 impl Doubles {
     fn round_for<'a>(

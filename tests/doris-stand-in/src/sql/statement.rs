@@ -166,8 +166,8 @@ pub enum Condition {
     In {
         column: String,
         /// The functions around the column, from the inside out.
-        calls: Vec<Call>,
-        literals: Vec<String>,
+        calls: Box<[Call]>,
+        literals: Box<[String]>,
     },
     Regexp {
         column: String,

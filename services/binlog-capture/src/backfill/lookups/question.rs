@@ -53,11 +53,14 @@ impl Asking {
             return None;
         }
 
-        let mut searches = Searches::default();
         // A group may take away any number of the copies.
-        searches.wants_all_copies = changes
+        let wants_all_copies = changes
             .iter()
             .any(|(_, it)| matches!(it.task.work, Work::Clear(_)));
+        let mut searches = Searches {
+            wants_all_copies,
+            ..Searches::default()
+        };
         let [children, changes] = [children, changes].map(|tasks| {
             tasks
                 .into_iter()

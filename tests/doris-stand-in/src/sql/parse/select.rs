@@ -178,8 +178,8 @@ fn predicate(tokens: &mut Tokens, depth: usize) -> Result<Condition> {
         let literals = tokens.list(literal)?;
         Ok(Condition::In {
             column,
-            calls,
-            literals,
+            calls: calls.into(),
+            literals: literals.into(),
         })
     } else if !calls.is_empty() {
         Err(tokens.unexpected("IN"))

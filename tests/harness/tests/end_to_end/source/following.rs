@@ -169,7 +169,9 @@ async fn old_values_and_sizes_outlive_cut_overs() -> Result<()> {
     rig.run("CREATE TABLE _copied_gho LIKE copied").await?;
     rig.run("RENAME TABLE copied TO xc, _copied_gho TO copied")
         .await?;
-    rig.run("RENAME TABLE swapped TO xs, xg TO swapped, xbig TO big; DELETE FROM heap")
+    rig.run("RENAME TABLE swapped TO xs, xg TO swapped, xbig TO big")
+        .await?;
+    rig.run("SET binlog_format = STATEMENT; DELETE FROM heap")
         .await?;
     for table in ["copied", "swapped", "big", "heap"] {
         rig.expect_layout(table, &["BUCKETS 10"]).await?;

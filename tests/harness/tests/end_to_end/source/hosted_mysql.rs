@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::commands::check_and_plan::named;
 use crate::commands::start_up::assert_refused;
+use crate::kafka::records::raw;
 
 const TABLE: &str =
     "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY); INSERT INTO d.t VALUES (1)";
@@ -203,7 +204,7 @@ async fn check_knows_how_each_service_purges_its_binlog() -> Result<()> {
 /// The replica's binlog has both its own cascades, which it logs, and those of its older source,
 /// which it does not.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_cascade_costs_a_snapshot_only_where_mysql_9_has_not_logged_it() -> Result<()> {
+async fn a_cascade_is_looked_up_only_where_mysql_9_has_not_logged_it() -> Result<()> {
     let dir = RunDir::create("cascades")?;
     let (older, newer, kafka) = tokio::try_join!(
         MySql::start_release(&dir, Release::MySql84, &[]),
@@ -248,7 +249,15 @@ async fn a_cascade_costs_a_snapshot_only_where_mysql_9_has_not_logged_it() -> Re
         .execute("DELETE FROM d.parent WHERE id = 1; UPDATE d.parent SET id = 22 WHERE id = 2")
         .await?;
     pipeline.wait_until_equal().await?;
-    assert_eq!(pipeline.repeat_snapshots().await?, 0);
+    let reports = format!("{}.reports", pipeline.name);
+    let has_asked = || {
+        anyhow::Ok(
+            raw(&stack, &reports, 1)?
+                .iter()
+                .any(|(_, key, _)| key == "question"),
+        )
+    };
+    assert!(!has_asked()?);
 
     older
         .sql
@@ -264,7 +273,8 @@ async fn a_cascade_costs_a_snapshot_only_where_mysql_9_has_not_logged_it() -> Re
             .await?,
         2
     );
-    assert!(pipeline.repeat_snapshots().await? > 0);
+    assert!(has_asked()?);
+    assert_eq!(pipeline.repeat_snapshots().await?, 0);
     drop(older);
     stack.finish()
 }
