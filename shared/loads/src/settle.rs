@@ -216,7 +216,7 @@ impl Shared {
             Claim::Running => self.label(load).end().await? != Ending::Aborted,
             _ => watcher.see(claim, Instant::now()),
         };
-        if has_landed {
+        if has_landed && watcher.note_landing() {
             self.repair(
                 load,
                 "a late load got through after Doris had forgotten its label",

@@ -27,6 +27,7 @@ pub struct Watcher {
     first_seen: Instant,
     last_seen: Instant,
     has_lapsed: bool,
+    has_seen_a_landing: bool,
 }
 
 impl Watcher {
@@ -36,6 +37,7 @@ impl Watcher {
             first_seen: now,
             last_seen: now,
             has_lapsed: false,
+            has_seen_a_landing: false,
         }
     }
 
@@ -65,6 +67,15 @@ impl Watcher {
         self.first_seen = now;
         self.last_seen = now;
         has_landed
+    }
+
+    /// Notes that the request seems to have landed, and returns whether to repair the table now.
+    ///
+    /// A partition's former owner watches the label too, and each takes the other's claims for the
+    /// request. So only the first landing is repaired at once, and any others together at the end.
+    pub fn note_landing(&mut self) -> bool {
+        self.watch.is_in_doubt |= self.has_seen_a_landing;
+        !std::mem::replace(&mut self.has_seen_a_landing, true)
     }
 
     fn may_be_holder(&self, transaction: Option<u64>) -> bool {
@@ -107,6 +118,13 @@ mod tests {
             after(&[(0, Claim::Refused), (1, Claim::Held(Some(9)))]),
             (true, false)
         );
+    }
+
+    #[test]
+    fn further_landings_share_one_repair_at_the_end() {
+        let mut watcher = Watcher::new(Watch::default(), Instant::now());
+        assert!(watcher.note_landing() && !watcher.watch.is_in_doubt);
+        assert!(!watcher.note_landing() && watcher.watch.is_in_doubt);
     }
 
     #[test]

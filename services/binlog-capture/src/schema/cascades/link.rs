@@ -83,16 +83,11 @@ impl Link {
         })
     }
 
-    /// Whether the referenced values cannot change while the parent's key stays.
-    pub fn is_within_key(&self) -> bool {
-        self.pairs.iter().all(|pair| pair.is_in_key)
-    }
-
     /// The link from only the parent's key. `None` if that would find other parents' children too.
     pub fn by_key(mut self, parent: &TableDef) -> Option<Self> {
-        let is_within_key = self.is_within_key();
+        let is_within_key = self.pairs.iter().all(|pair| pair.is_in_key);
         self.pairs.retain(|pair| pair.is_in_key);
-        self.moves_rows &= is_within_key;
+
         let has_whole_key = self.pairs.len() == parent.key().len();
         (!self.pairs.is_empty() && (is_within_key || has_whole_key)).then_some(self)
     }

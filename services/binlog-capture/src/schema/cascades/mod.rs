@@ -173,17 +173,18 @@ impl<'a> Walk<'a> {
         };
         for (child, next) in self.catalog.references(name) {
             for next_event in events_from(key, event, sets_null, next, &entry.definition) {
-                let obstacle =
-                    passed_on.or_else(|| self.obstacle_between(entry, child, next, next_event));
+                let obstacle = passed_on
+                    .or_else(|| self.obstacle_between(key, entry, child, next, next_event));
                 self.enter(child, next, next_event, obstacle);
             }
         }
         is_captured && obstacle.is_none()
     }
 
-    /// Why the rows that a cascade changes in `parent` do not lead to their own children.
+    /// Why the rows that `above` changes in `parent` do not lead to their own children.
     fn obstacle_between(
         &self,
+        above: &ForeignKey,
         parent: &Entry,
         child: &TableName,
         key: &ForeignKey,
@@ -196,8 +197,15 @@ impl<'a> Walk<'a> {
             Ok(link) => link,
             Err(reason) => return Some(reason),
         };
-        let shows_in_key = event == Event::Delete || link.is_within_key();
-        let is_followed = shows_in_key && link.by_key(&parent.definition).is_some();
+        let table = &parent.definition;
+        let referenced = key
+            .parent_columns
+            .iter()
+            .filter_map(|name| table.named(name));
+        let mut changed = referenced.filter(|column| above.columns.contains(&column.id));
+        let shows_in_key =
+            event == Event::Delete || changed.all(|column| table.key().contains(&column));
+        let is_followed = shows_in_key && link.by_key(table).is_some();
         (!is_followed)
             .then_some("it refers to other columns than the key of a table that a cascade changes")
     }
