@@ -201,20 +201,21 @@ impl<'a> Row<'a> {
     pub fn read(envelope: &'a [u8]) -> Result<Self, FormatError> {
         let foreign = || FormatError::Foreign("not a row envelope".into());
         let mut rest = envelope.strip_suffix(b"}}").ok_or_else(foreign)?;
-        let mut last_number = |label: &[u8]| {
-            let (head, digits) =
-                rest.split_at(rest.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
-            rest = head
-                .strip_suffix(label)
-                .filter(|_| (1..=19).contains(&digits.len()))?;
-            Some(
-                digits
-                    .iter()
-                    .fold(0, |number, digit| number * 10 + u64::from(digit - b'0')),
-            )
+        let (head, last) = trailing_number(rest).ok_or_else(foreign)?;
+        let (row_id, sequence);
+        (rest, row_id, sequence) = match head.strip_suffix(b",\"row_id\":") {
+            Some(head) => {
+                let (head, sequence) = trailing_number(head).ok_or_else(foreign)?;
+                (head, Some(Sequence(last)), sequence)
+            }
+            None => (head, None, last),
         };
-        let row_id = last_number(b",\"row_id\":").map(Sequence);
-        let sequence = last_number(b",\"sequence\":").ok_or_else(foreign)?;
+        rest = rest.strip_suffix(b",\"sequence\":").ok_or_else(foreign)?;
+        let mut last_number = |label: &[u8]| {
+            let (head, number) = trailing_number(rest)?;
+            rest = head.strip_suffix(label)?;
+            Some(number)
+        };
         let version = last_number(b",\"version\":")
             .and_then(|number| number.try_into().ok())
             .ok_or_else(foreign)?;
@@ -241,6 +242,43 @@ impl<'a> Row<'a> {
     pub fn stored_sequence(&self) -> Sequence {
         self.row_id.unwrap_or(self.sequence)
     }
+}
+
+/// Parts a text from the number of at most 19 digits that ends it.
+#[inline]
+fn trailing_number(text: &[u8]) -> Option<(&[u8], u64)> {
+    let (mut head, mut number, mut scale) = (text, 0, 1);
+    // Ids and sequences are long, and a writer reads two of them in every row.
+    for _ in 0..2 {
+        let Some((rest, value)) = head
+            .split_last_chunk()
+            .and_then(|(rest, &digits)| Some((rest, eight_digits(digits)?)))
+        else {
+            break;
+        };
+        (head, number, scale) = (rest, number + value * scale, scale * 100_000_000);
+    }
+    while let Some((&digit @ b'0'..=b'9', rest)) = head.split_last() {
+        if text.len() - head.len() == 19 {
+            return None;
+        }
+        (head, number, scale) = (rest, number + u64::from(digit - b'0') * scale, scale * 10);
+    }
+    (head.len() < text.len()).then_some((head, number))
+}
+
+/// Reads all eight at once, by joining neighbours into pairs, fours and the whole.
+#[inline]
+fn eight_digits(digits: [u8; 8]) -> Option<u64> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let ones = u64::from_le_bytes(digits) ^ (u64::from(b'0') * EACH_BYTE);
+    // Adding 118 sets the high bit of each byte that is above 9.
+    if (ones | ones.wrapping_add(118 * EACH_BYTE)) & (128 * EACH_BYTE) != 0 {
+        return None;
+    }
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
 }
 
 /// The last brace before the `lockstep` field closes the `source` block.
@@ -349,5 +387,27 @@ mod tests {
             Row::read(newer.as_bytes()),
             Err(FormatError::Newer(2))
         ));
+    }
+
+    #[test]
+    fn a_number_of_any_length_is_read_from_the_end() {
+        for digits in ["9999999999999999999", "1020304050607080901"] {
+            for length in 1..=digits.len() {
+                for head in [
+                    "",
+                    "a long label:",
+                    "12345678/",
+                    "1234567:",
+                    "1234567\u{b9}",
+                ] {
+                    let text = format!("{head}{}", &digits[..length]);
+                    let expected = (head.as_bytes(), digits[..length].parse().unwrap());
+                    assert_eq!(trailing_number(text.as_bytes()), Some(expected), "{text}");
+                }
+            }
+        }
+        for text in ["", "a", "10000000000000000000"] {
+            assert_eq!(trailing_number(text.as_bytes()), None);
+        }
     }
 }
