@@ -12,8 +12,8 @@
 //! - A row that a read finds gone, or under a new key, makes tasks for its children.
 //! - A read by new values also has the tables below searched for them, because a row may have had
 //!   its new key only for a while.
-//! - A task for its children also comes of a row that the stream inserts while a cascade may still reach its table, because it may
-//!   take the place of a removed row before a sink has found that one.
+//! - A row that the stream inserts while a cascade may still reach its table makes tasks for its
+//!   children, because it may take the place of a removed row before a sink has found that one.
 
 mod alter;
 mod exchange;

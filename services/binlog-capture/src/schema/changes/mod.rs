@@ -353,6 +353,7 @@ impl Edit<'_> {
         let is_inside = self.catalog.filter.covers(&to.database);
         match entry {
             Some(mut entry) => {
+                guard::carry_unread(self.catalog, &from, &mut entry);
                 // A name that it only passes through, as in a swap, has no claim on the next table.
                 if !matches!(effect, Some(Effect::Renamed)) {
                     guard::vacate(self.catalog, &from, &entry, false);

@@ -33,6 +33,29 @@ pub fn vacate(catalog: &mut Catalog, name: &TableName, entry: &Entry, is_missing
     }
 }
 
+/// A table that leaves a name before its columns are known takes along the masks that a read under
+/// that name would have given it. They are matched by column name when it is read.
+pub fn carry_unread(catalog: &Catalog, name: &TableName, entry: &mut Entry) {
+    if catalog.masks.is_empty() || !entry.is_blank() {
+        return;
+    }
+    let masked = &mut Arc::make_mut(&mut entry.definition).masked;
+    for name in crate::schema::masks::originals(name).chain([name.clone()]) {
+        let mut due = catalog.masks.expected(&name);
+        if let Some(original) = catalog.get(&name) {
+            due.extend_from_slice(&original.definition.masked);
+        }
+        if let Some(former) = catalog.formers.by_name.get(&name) {
+            due.extend_from_slice(&former.outline.masked);
+        }
+        for mask in due {
+            if !masked.contains(&mask) {
+                masked.push(mask);
+            }
+        }
+    }
+}
+
 /// Gives a table the masks of the one that it replaces, or that it is an online schema change's
 /// copy of.
 pub fn succeed(catalog: &Catalog, name: &TableName, entry: &mut Entry, arrival: Arrival) {

@@ -271,6 +271,38 @@ fn resync<'a>(rehearsal: &'a mut Rehearsal, table: &str) -> &'a mut Rehearsal {
 }
 
 #[test]
+fn a_table_that_leaves_a_masked_name_unread_keeps_the_masks() {
+    let cut_over = "CREATE TABLE _@_new LIKE @; RENAME TABLE @ TO _@_old, _@_new TO @;
+                    DROP TABLE _@_old; RENAME TABLE @ TO free";
+    for statements in [
+        cut_over,
+        &format!("{cut_over}; RENAME TABLE free TO away; RENAME TABLE away TO free"),
+        "CREATE TABLE _@_new LIKE @; RENAME TABLE _@_new TO free; DROP TABLE @",
+        "RENAME TABLE @ TO _gone; CREATE TABLE @ LIKE _gone; DROP TABLE _gone;
+         RENAME TABLE @ TO free",
+    ] {
+        // The settings name `people`, while `staff` has its mask from an earlier rename.
+        for (table, restarts) in [("people", false), ("people", true), ("staff", false)] {
+            let rehearsal = &mut start(PHONE);
+            if table == "staff" {
+                rehearsal.run("RENAME TABLE people TO staff");
+            }
+            resync(rehearsal, table).run(&statements.replace('@', table));
+            if restarts {
+                rehearsal.restart(PHONE);
+            }
+            rehearsal.read("free", PEOPLE);
+            assert_eq!(
+                masked(rehearsal, "free"),
+                ["phone"],
+                "{table}: {statements}"
+            );
+            assert_eq!(held(rehearsal), "", "{table}: {statements}");
+        }
+    }
+}
+
+#[test]
 fn a_drop_that_a_resync_overtook_leaves_no_table_missing() {
     let rehearsal = &mut start(PHONE);
     rehearsal.run(&format!("CREATE TABLE twin ({PEOPLE})"));
