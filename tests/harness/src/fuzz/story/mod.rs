@@ -133,10 +133,15 @@ impl Author {
             &[Noblob, Full],
         ];
         let loggings = pick(&mut rng, &sessions);
-        let shard_key = pick(
+        let mut shard_key = pick(
             &mut rng,
             &[Key::Int, Key::Int, Key::Text, Key::Composite, Key::None],
         );
+        // Soft deletes need a key. Without one no shard is created, and their masks match nothing.
+        let marks_shards = model.settings.matching("s_0").any(|(_, it)| it.soft_delete);
+        if shard_key == Key::None && marks_shards {
+            shard_key = Key::Int;
+        }
         Self {
             seed,
             rng,
