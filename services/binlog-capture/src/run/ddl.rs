@@ -103,6 +103,9 @@ impl DdlPublisher<'_, '_> {
                 clock,
             }
             .follow(change);
+            let lacks_nothing = catalog
+                .get(&change.name)
+                .is_some_and(|entry| entry.need().is_none());
             match &change.action {
                 Action::Drop => continue,
                 Action::SnapshotBegin { cause, .. } => {
@@ -113,12 +116,10 @@ impl DdlPublisher<'_, '_> {
                         .with_label_values(&[&change.name.to_string(), cause.label()])
                         .inc()
                 }
-                Action::SnapshotEnd
-                    if catalog
-                        .get(&change.name)
-                        .is_some_and(|entry| entry.need().is_none()) =>
-                {
-                    self.parking.release(&change.name);
+                Action::SnapshotEnd if lacks_nothing => self.parking.release(&change.name),
+                // The rows that could not be published are gone, and are not read again.
+                Action::Truncate if lacks_nothing && !snapshots.is_open(change.table) => {
+                    self.parking.release(&change.name)
                 }
                 _ => {}
             }

@@ -93,6 +93,21 @@ async fn each_parks_its_own_table_until_the_cause_is_gone() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_truncate_frees_a_table_of_its_bad_row() -> Result<()> {
+    let (stack, mut pipeline) = start("").await?;
+    pipeline
+        .wait_for_parked(&["d.long", "d.large", "d.odd", "d.junk"])
+        .await?;
+    let truncates = "USE d; TRUNCATE `long`; TRUNCATE large; TRUNCATE odd; TRUNCATE junk;
+        INSERT INTO odd VALUES ('next', 9)";
+    stack.mysql.sql.execute(truncates).await?;
+    pipeline.wait_for_parked(&[]).await?;
+    pipeline.wait_until_equal().await?;
+    pipeline.terminate().await?;
+    stack.finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn dead_letters_let_the_tables_go_on_and_can_be_redriven() -> Result<()> {
     let (stack, mut pipeline) = start("[[table]]\nmatch = '*.*'\ndead_letters = true").await?;
     for (table, rows) in [
