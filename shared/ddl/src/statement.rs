@@ -147,6 +147,8 @@ pub enum Change {
     Unknown {
         name: TableName,
         reason: String,
+        /// The source of a CREATE TABLE ... LIKE.
+        like: Option<TableName>,
     },
     /// Even the table is unknown.
     Unclear {

@@ -67,6 +67,7 @@ pub async fn take(
         let unknown = |name: &TableName| Change::Unknown {
             name: name.clone(),
             reason: LATE.into(),
+            like: None,
         };
         changes.extend(tables.iter().filter(|_| dropped > 0).map(unknown));
     }

@@ -184,7 +184,7 @@ impl StatementReader {
 
 /// Takes each table that the changes name for one whose definition must be read from the server.
 pub fn doubt(changes: Vec<Change>, reason: &str) -> Vec<Change> {
-    let unknown = |name: TableName| {
+    let unknown = |name: TableName, like| {
         if name.quoted().contains(char::REPLACEMENT_CHARACTER) {
             Change::Unclear {
                 reason: "a table's name is not text in its statement's character set".into(),
@@ -193,15 +193,16 @@ pub fn doubt(changes: Vec<Change>, reason: &str) -> Vec<Change> {
             Change::Unknown {
                 name,
                 reason: reason.into(),
+                like,
             }
         }
     };
     let doubted = changes.into_iter().flat_map(|change| match change {
-        Change::Created { name, .. }
-        | Change::Altered { name, .. }
-        | Change::Dropped { name }
-        | Change::Truncated { name } => vec![unknown(name)],
-        Change::Renamed { from, to } => vec![unknown(from), unknown(to)],
+        Change::Created { name, like, .. } => vec![unknown(name, like)],
+        Change::Altered { name, .. } | Change::Dropped { name } | Change::Truncated { name } => {
+            vec![unknown(name, None)]
+        }
+        Change::Renamed { from, to } => vec![unknown(from, None), unknown(to, None)],
         other => vec![other],
     });
     doubted.collect()

@@ -116,6 +116,7 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
                 Change::Unknown {
                     name: other_table(&mut c)?,
                     reason: "a partition became a table".into(),
+                    like: None,
                 },
             ]
         } else if c.eat("CONVERT TABLE") {

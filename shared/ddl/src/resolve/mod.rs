@@ -85,6 +85,7 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
             vec![Change::Unknown {
                 name,
                 reason: "a view may have kept the table from being created".into(),
+                like: None,
             }]
         }
         Parsed::RenameExisting(pairs) => {
@@ -115,6 +116,7 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
                 Err(error) => Change::Unknown {
                     name,
                     reason: error.to_string(),
+                    like,
                 },
             };
             dropped.into_iter().chain([created]).collect()
@@ -146,6 +148,7 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
                     let unknown = Change::Unknown {
                         name: new_name.unwrap_or(name),
                         reason: error.to_string(),
+                        like: None,
                     };
                     renamed.into_iter().chain([unknown]).collect()
                 }

@@ -221,12 +221,19 @@ impl Edit<'_> {
             Change::Unknown {
                 ref name,
                 ref reason,
+                ref like,
             } => {
                 self.catalog.invalidate_schema(
                     name,
                     cause_of_unknown(&change, self.catalog.get(name)),
                     reason,
                 );
+                if let Some(source) = like
+                    && let Some(mut copy) = self.catalog.remove(name)
+                {
+                    guard::carry_unread(self.catalog, source, &mut copy);
+                    self.catalog.insert(name, copy);
+                }
                 self.outcome.touched.push(name.clone());
             }
             Change::Unclear { reason } => self.outcome.unclear = Some(reason),

@@ -33,8 +33,8 @@ pub fn vacate(catalog: &mut Catalog, name: &TableName, entry: &Entry, is_missing
     }
 }
 
-/// A table that leaves a name before its columns are known takes along the masks that a read under
-/// that name would have given it. They are matched by column name when it is read.
+/// Gives a table whose columns are not known the masks that belong to a name which it leaves, or
+/// which it is created like. They are matched by column name when it is read.
 pub fn carry_unread(catalog: &Catalog, name: &TableName, entry: &mut Entry) {
     if catalog.masks.is_empty() || !entry.is_blank() {
         return;

@@ -271,11 +271,13 @@ fn resync<'a>(rehearsal: &'a mut Rehearsal, table: &str) -> &'a mut Rehearsal {
 }
 
 #[test]
-fn a_table_that_leaves_a_masked_name_unread_keeps_the_masks() {
+fn a_table_that_is_copied_or_renamed_unread_keeps_the_masks() {
     let cut_over = "CREATE TABLE _@_new LIKE @; RENAME TABLE @ TO _@_old, _@_new TO @;
                     DROP TABLE _@_old; RENAME TABLE @ TO free";
     for statements in [
         cut_over,
+        "CREATE TABLE free LIKE @; DROP TABLE @",
+        "CREATE TABLE _first LIKE @; CREATE TABLE free LIKE _first; DROP TABLE _first; DROP TABLE @",
         &format!("{cut_over}; RENAME TABLE free TO away; RENAME TABLE away TO free"),
         "CREATE TABLE _@_new LIKE @; RENAME TABLE _@_new TO free; DROP TABLE @",
         "RENAME TABLE @ TO _gone; CREATE TABLE @ LIKE _gone; DROP TABLE _gone;

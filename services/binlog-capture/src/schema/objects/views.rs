@@ -61,6 +61,7 @@ impl Views {
                     doubts.push(Change::Unknown {
                         name: name.clone(),
                         reason: REASON.into(),
+                        like: None,
                     });
                 }
                 ObjectChange::ViewDropped(name) => {
@@ -69,6 +70,7 @@ impl Views {
                         doubts.push(Change::Unknown {
                             name: name.clone(),
                             reason: REASON.into(),
+                            like: None,
                         });
                     }
                 }
@@ -88,6 +90,7 @@ impl Views {
                         doubts.push(Change::Unknown {
                             name: to.clone(),
                             reason: REASON.into(),
+                            like: None,
                         });
                     }
                     if self.may_have(from) {
