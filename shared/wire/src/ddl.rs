@@ -103,6 +103,9 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    /// MySQL emptied the table before it had an id under which to say so. This only comes beside
+    /// another cause.
+    Truncated,
     /// Rows changed in a way that the binlog does not spell out. This can recur at any rate.
     Unlogged,
     Requested,
@@ -122,6 +125,7 @@ pub enum Cause {
 impl Cause {
     pub fn label(self) -> &'static str {
         [
+            "truncated",
             "unlogged",
             "requested",
             "outgrown",

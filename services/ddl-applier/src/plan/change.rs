@@ -45,7 +45,7 @@ pub fn plan_change(mut draft: Draft, place: &mut impl Placement) -> Result<Plan,
         Action::Create => place.create(&mut draft)?,
         Action::Drop => place.drop_table(&mut draft)?,
         Action::SnapshotBegin { source_bytes, .. } => {
-            removal::keep_what_a_gap_may_hide(&mut draft);
+            removal::choose_kept_rows(&mut draft);
             let outcome = place.begin_snapshot(&mut draft, *source_bytes)?;
             draft.then.is_staging = false;
             draft.then.is_behind = false;

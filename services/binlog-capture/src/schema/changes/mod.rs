@@ -181,6 +181,7 @@ impl Edit<'_> {
             } => self.alter(name, definition, fills, rewrite),
             Change::Renamed { from, to } => self.rename(from, to),
             Change::Truncated { name } => {
+                self.catalog.edit(&name, Entry::note_truncate);
                 self.effects.insert(name.clone(), Effect::Truncated);
                 self.outcome.touched.push(name);
             }
@@ -228,16 +229,24 @@ impl Edit<'_> {
                     cause_of_unknown(&change, self.catalog.get(name)),
                     reason,
                 );
-                if let Some(source) = like
-                    && let Some(mut copy) = self.catalog.remove(name)
-                {
-                    guard::carry_unread(self.catalog, source, &mut copy);
-                    self.catalog.insert(name, copy);
+                if let Some(source) = like {
+                    self.copy_unread(source, name, reason);
                 }
                 self.outcome.touched.push(name.clone());
             }
             Change::Unclear { reason } => self.outcome.unclear = Some(reason),
         }
+    }
+
+    /// Outside the filter's databases, the copy is tracked only for as long as it has masks.
+    fn copy_unread(&mut self, source: &TableName, name: &TableName, reason: &str) {
+        let mut copy = self.catalog.remove(name).unwrap_or_else(|| {
+            let mut outside = Entry::default();
+            outside.invalidate_schema(Cause::Added, reason);
+            outside
+        });
+        guard::carry_unread(self.catalog, source, &mut copy);
+        self.catalog.insert(name, copy);
     }
 
     fn drop_table(&mut self, name: &TableName) {
@@ -361,6 +370,8 @@ impl Edit<'_> {
         match entry {
             Some(mut entry) => {
                 guard::carry_unread(self.catalog, &from, &mut entry);
+                // The rows that Doris has under the new name were never this table's.
+                entry.forget_lesser_cause(Cause::Truncated);
                 // A name that it only passes through, as in a swap, has no claim on the next table.
                 if !matches!(effect, Some(Effect::Renamed)) {
                     guard::vacate(self.catalog, &from, &entry, false);

@@ -335,3 +335,20 @@ fn masks_follow_their_columns_through_a_resync_and_are_guessed_only_after_a_gap(
     assert_eq!(masked_after(Cause::Resync), ["card2"]);
     assert_eq!(masked_after(Cause::Unresolved), ["card2", "mail2"]);
 }
+
+#[test]
+fn a_snapshot_tells_of_a_truncate_that_came_before_the_table_had_an_id() {
+    let tells = |statements: &str, table: &str| {
+        let mut rehearsal = Rehearsal::new("", A);
+        let need = rehearsal.run(statements).entry(table).need();
+        need.is_some_and(|need| need.begin(0).has_cause(Cause::Truncated))
+    };
+    let returned = "RENAME TABLE a TO _away; RENAME TABLE _away TO a";
+    assert!(tells(&format!("{returned}; TRUNCATE a"), "a"));
+    assert!(!tells(returned, "a"));
+    assert!(!tells("TRUNCATE a", "a"));
+    assert!(!tells(
+        &format!("{returned}; TRUNCATE a; RENAME TABLE a TO b"),
+        "b"
+    ));
+}

@@ -204,6 +204,13 @@ impl Entry {
         self.snapshots.request(cause, reason);
     }
 
+    /// A table without an id can have no record of a TRUNCATE, so its snapshot's begin tells of it.
+    pub fn note_truncate(&mut self) {
+        if self.published().is_none() && self.need().is_some() {
+            self.request_snapshot(Cause::Truncated, "it was emptied");
+        }
+    }
+
     /// The awaited snapshot's begin will carry the definition as the server printed it.
     pub fn note_create_statement(&mut self, statement: String) {
         if let Some(need) = &mut self.snapshots.need {

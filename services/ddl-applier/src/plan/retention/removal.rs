@@ -78,11 +78,20 @@ pub fn may_have_missed_one(change: &TableChange, context: &PlanContext) -> bool 
     let is_begin = matches!(change.action, Action::SnapshotBegin { .. });
     let has_gap =
         change.action.has_cause(Cause::Unresolved) || is_begin && change.barrier.is_none();
-    has_gap && (context.keeps(Removal::Truncate) || context.keeps(Removal::DropPartition))
+    let keeps_rows = context.keeps(Removal::Truncate) || context.keeps(Removal::DropPartition);
+    has_gap && keeps_rows && !has_lost_all_rows(change, context)
 }
 
-pub fn keep_what_a_gap_may_hide(draft: &mut Draft) {
-    if may_have_missed_one(draft.change, draft.context) && draft.then.live.is_some() {
+/// Whether a snapshot begins after a TRUNCATE that had no record, and that the policy does not name.
+fn has_lost_all_rows(change: &TableChange, context: &PlanContext) -> bool {
+    change.action.has_cause(Cause::Truncated) && !context.keeps(Removal::Truncate)
+}
+
+/// At a snapshot's begin, decides which of the earlier rows its sweep is to spare.
+pub fn choose_kept_rows(draft: &mut Draft) {
+    if has_lost_all_rows(draft.change, draft.context) {
+        draft.then.kept.below = draft.then.first_sequence();
+    } else if may_have_missed_one(draft.change, draft.context) && draft.then.live.is_some() {
         keep_all(draft, true);
     }
 }

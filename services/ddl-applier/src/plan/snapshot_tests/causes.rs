@@ -35,3 +35,17 @@ fn a_gap_keeps_the_rows_that_a_missed_truncate_would_have_kept() {
     };
     assert!(keeps(&[Cause::Unresolved]) && !keeps(&[]));
 }
+
+#[test]
+fn a_truncate_without_a_record_leaves_only_what_the_policy_names() {
+    let keeps = |removal: &str| {
+        let settings = format!(r#""keep_on": ["{removal}"],"#);
+        let plan = plan(
+            &settings,
+            Cause::Added,
+            &[Cause::Unresolved, Cause::Truncated],
+        );
+        !plan.then.kept.rows().is_empty()
+    };
+    assert!(keeps("truncate") && !keeps("drop_partition"));
+}
