@@ -34,7 +34,8 @@ pub fn vacate(catalog: &mut Catalog, name: &TableName, entry: &Entry, is_missing
 }
 
 /// Gives a table whose columns are not known the masks that belong to a name which it leaves, or
-/// which it is created like. They are matched by column name when it is read.
+/// which it is created like. They are matched by column name when it is read, and it is held back if
+/// a masked column may have got another name by then.
 pub fn carry_unread(catalog: &Catalog, name: &TableName, entry: &mut Entry) {
     if catalog.masks.is_empty() || !entry.is_blank() {
         return;
@@ -42,16 +43,31 @@ pub fn carry_unread(catalog: &Catalog, name: &TableName, entry: &mut Entry) {
     let masked = &mut Arc::make_mut(&mut entry.definition).masked;
     for name in crate::schema::masks::originals(name).chain([name.clone()]) {
         let mut due = catalog.masks.expected(&name);
-        if let Some(original) = catalog.get(&name) {
-            due.extend_from_slice(&original.definition.masked);
-        }
-        if let Some(former) = catalog.formers.by_name.get(&name) {
-            due.extend_from_slice(&former.outline.masked);
-        }
-        for mask in due {
-            if !masked.contains(&mask) {
-                masked.push(mask);
-            }
+        let original = catalog.get(&name);
+        let former = catalog.formers.by_name.get(&name);
+        due.extend(original.iter().flat_map(|it| it.definition.masked.clone()));
+        due.extend(former.iter().flat_map(|it| it.outline.masked.clone()));
+        add_new(masked, due);
+
+        let outline = match original.filter(|it| !it.is_blank()) {
+            Some(original) => Some(Outline::of(&name, &original.definition)),
+            None => former.map(|former| former.outline.clone()),
+        };
+        let suspicion = outline
+            .filter(|outline| !outline.masked.is_empty())
+            .map(|of| Suspicion {
+                of,
+                is_successor: true,
+            });
+        let earlier = original.iter().flat_map(|it| it.trail.suspicions.clone());
+        add_new(&mut entry.trail.suspicions, earlier.chain(suspicion));
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
         }
     }
 }

@@ -277,6 +277,7 @@ fn a_table_that_is_copied_or_renamed_unread_keeps_the_masks() {
     for statements in [
         cut_over,
         "CREATE TABLE free LIKE @; DROP TABLE @",
+        "CREATE TABLE other.copy LIKE @; RENAME TABLE other.copy TO free; DROP TABLE @",
         "CREATE TABLE _first LIKE @; CREATE TABLE free LIKE _first; DROP TABLE _first; DROP TABLE @",
         &format!("{cut_over}; RENAME TABLE free TO away; RENAME TABLE away TO free"),
         "CREATE TABLE _@_new LIKE @; RENAME TABLE _@_new TO free; DROP TABLE @",
@@ -301,6 +302,15 @@ fn a_table_that_is_copied_or_renamed_unread_keeps_the_masks() {
             );
             assert_eq!(held(rehearsal), "", "{table}: {statements}");
         }
+        let rehearsal = &mut start(PHONE);
+        resync(rehearsal, "people")
+            .run(&statements.replace('@', "people"))
+            .run("ALTER TABLE free RENAME COLUMN phone TO tel");
+        assert_eq!(
+            held(rehearsal.read("free", RENAMED)),
+            "free",
+            "{statements}"
+        );
     }
 }
 
