@@ -1,7 +1,9 @@
 //! What the settings make of a row between MySQL and Kafka. No I/O happens here.
 //!
 //! Invariant: each image passes here as soon as it is decoded, whether it comes from the binlog,
-//! from a read or from another producer. So a step that is added here holds on every path.
+//! from a read or from another producer. So a step that changes images holds on every path. One
+//! that leaves rows out must also tell `rows::decode` and `backfill::rows`, because an update whose
+//! new image is left out becomes a delete.
 
 use lockstep_table::TableDef;
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kafka, List};
+use crate::{Kafka, List, Secret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum Sasl {
@@ -77,6 +77,22 @@ impl FromStr for Extension {
 }
 
 impl Kafka {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve(
+            "kafka.password",
+            self.password.as_ref(),
+            self.password_file.as_deref(),
+        )
+    }
+
+    pub fn key_secret(&self) -> Result<Secret> {
+        Secret::resolve(
+            "kafka.key_password",
+            self.key_password.as_ref(),
+            self.key_password_file.as_deref(),
+        )
+    }
+
     /// MSK's own host names end in `.REGION.amazonaws.com`, or in China in `.REGION.amazonaws.com.cn`.
     pub fn msk_region(&self) -> Option<&str> {
         let mut regions = self.brokers.iter().filter_map(|broker| {

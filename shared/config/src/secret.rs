@@ -28,7 +28,11 @@ impl Secret {
     }
 
     /// Files are read on use, so a service needs only its own, and a rotated one is picked up on reconnecting.
-    fn resolve(setting: &str, inline: Option<&Self>, file: Option<&Path>) -> Result<Self> {
+    pub(crate) fn resolve(
+        setting: &str,
+        inline: Option<&Self>,
+        file: Option<&Path>,
+    ) -> Result<Self> {
         match (inline, file) {
             (Some(_), Some(_)) => bail!("{setting} and {setting}_file are both set; remove one"),
             (inline, None) => Ok(inline.cloned().unwrap_or_default()),
@@ -48,51 +52,5 @@ impl Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<secret>")
-    }
-}
-
-impl crate::Mysql {
-    pub fn secret(&self) -> Result<Secret> {
-        Secret::resolve(
-            "mysql.password",
-            self.password.as_ref(),
-            self.password_file.as_deref(),
-        )
-    }
-
-    pub fn hash_secret(&self) -> Result<Secret> {
-        Secret::resolve(
-            "mysql.hash_key",
-            self.hash_key.as_ref(),
-            self.hash_key_file.as_deref(),
-        )
-    }
-}
-
-impl crate::Kafka {
-    pub fn secret(&self) -> Result<Secret> {
-        Secret::resolve(
-            "kafka.password",
-            self.password.as_ref(),
-            self.password_file.as_deref(),
-        )
-    }
-
-    pub fn key_secret(&self) -> Result<Secret> {
-        Secret::resolve(
-            "kafka.key_password",
-            self.key_password.as_ref(),
-            self.key_password_file.as_deref(),
-        )
-    }
-}
-
-impl crate::Doris {
-    pub fn secret(&self) -> Result<Secret> {
-        Secret::resolve(
-            "doris.password",
-            self.password.as_ref(),
-            self.password_file.as_deref(),
-        )
     }
 }

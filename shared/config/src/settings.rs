@@ -5,6 +5,7 @@ use std::num::{NonZeroU8, NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +70,24 @@ pub struct Mysql {
     pub hash_key: Option<Secret>,
     /// A file that holds that secret.
     pub hash_key_file: Option<PathBuf>,
+}
+
+impl Mysql {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve(
+            "mysql.password",
+            self.password.as_ref(),
+            self.password_file.as_deref(),
+        )
+    }
+
+    pub fn hash_secret(&self) -> Result<Secret> {
+        Secret::resolve(
+            "mysql.hash_key",
+            self.hash_key.as_ref(),
+            self.hash_key_file.as_deref(),
+        )
+    }
 }
 
 fn yes() -> bool {
@@ -196,6 +215,14 @@ pub(crate) fn same_database() -> String {
 }
 
 impl Doris {
+    pub fn secret(&self) -> Result<Secret> {
+        Secret::resolve(
+            "doris.password",
+            self.password.as_ref(),
+            self.password_file.as_deref(),
+        )
+    }
+
     pub fn database_for(&self, source: &str) -> String {
         self.database.replace(&same_database(), source)
     }

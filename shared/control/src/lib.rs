@@ -11,7 +11,7 @@ pub use log::DdlLog;
 pub use route::{Route, Shortfall, route, spans, topic_end};
 pub use state::{
     Applied, Forgotten, IdRange, Outcome, Replay, SinkState, SinkTable, Skips, Stage, StateRecord,
-    Stretch, Write,
+    Stretch, TableProgress, Write,
 };
 
 /// Nothing in this many of the latest DDL records is forgotten, so that the status page can show

@@ -35,8 +35,8 @@ pub use release::Release;
 pub use sessions::{Failure, NO_TABLETS, SCAN_LIMIT};
 pub use spelling::respell;
 pub use sql::{
-    AlterJob, LiveColumn, MOST_VALUES_IN_A_QUERY, STATEMENT_LIMIT, Sql, SqlError, quote_comment,
-    quote_default,
+    AlterJob, LiveColumn, MOST_VALUES_IN_A_QUERY, STATEMENT_LIMIT, Sql, SqlError, quote_default,
+    quote_string,
 };
 pub use stored::{StoredColumn, cells};
 pub use strays::Strays;

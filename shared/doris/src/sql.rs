@@ -314,7 +314,7 @@ fn column(
     rows.iter().map(|row| text(row, column)).collect()
 }
 
-pub fn quote_comment(text: &str) -> String {
+pub fn quote_string(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 

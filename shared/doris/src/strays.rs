@@ -15,7 +15,7 @@ use lockstep_wire::{ORIGIN_COLUMN, SEQUENCE_COLUMN, Sequence, Target, fields, un
 
 use crate::MOST_VALUES_IN_A_QUERY;
 use crate::lookups::as_load_error;
-use crate::{DorisType, LazySql, LiveColumn, Load, LoadError, quote_comment};
+use crate::{DorisType, LazySql, LiveColumn, Load, LoadError, quote_string};
 
 const BYTES_PER_QUERY: usize = 512 << 10;
 
@@ -112,21 +112,6 @@ impl Part<'_> {
         match value.first()? {
             b'"' => Some(self.plain(&serde_json::from_slice::<String>(value).ok()?)),
             _ => Some(self.plain(str::from_utf8(value).ok()?)),
-        }
-    }
-
-    /// Doris would compare a number with a string as two DOUBLEs.
-    fn literal(&self, text: &str) -> String {
-        let is_number = matches!(
-            self.kind,
-            DorisType::Integer { .. } | DorisType::Decimal { .. }
-        ) && text
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
-        if is_number {
-            text.into()
-        } else {
-            quote_comment(text)
         }
     }
 }
@@ -228,7 +213,10 @@ impl<'a> Lookup<'a> {
     fn query(&self, keys: &[&Vec<String>]) -> String {
         let mut conditions = Vec::new();
         for (index, part) in self.key.iter().enumerate() {
-            let values: BTreeSet<_> = keys.iter().map(|key| part.literal(&key[index])).collect();
+            let values: BTreeSet<_> = keys
+                .iter()
+                .map(|key| part.kind.literal(&key[index]))
+                .collect();
             conditions.push(format!(
                 "{} IN ({})",
                 quote_identifier(part.name),
@@ -239,7 +227,7 @@ impl<'a> Lookup<'a> {
             conditions.push(format!(
                 "{} = {}",
                 quote_identifier(ORIGIN_COLUMN),
-                quote_comment(origin)
+                quote_string(origin)
             ));
         }
         let names = self

@@ -3,6 +3,8 @@ use std::fmt;
 use lockstep_table::ColumnType;
 use serde::{Deserialize, Serialize};
 
+use crate::quote_string;
+
 const MAX_VARCHAR_BYTES: u64 = 65533;
 const MAX_DECIMAL_DIGITS: u8 = 38;
 
@@ -20,6 +22,17 @@ pub enum DorisType {
 }
 
 impl DorisType {
+    /// A value of this type in SQL. Doris would compare an exact number with a string as two DOUBLEs.
+    pub fn literal(self, text: &str) -> String {
+        let is_numeral = |byte: u8| byte.is_ascii_digit() || b"-.".contains(&byte);
+        let is_exact = matches!(self, Self::Integer { .. } | Self::Decimal { .. });
+        if is_exact && text.bytes().all(is_numeral) {
+            text.into()
+        } else {
+            quote_string(text)
+        }
+    }
+
     /// The mapping of `docs/types.md`.
     pub fn of(kind: &ColumnType, key: bool) -> Self {
         let integer = |bits: u8| Self::Integer {

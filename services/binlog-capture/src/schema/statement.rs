@@ -11,6 +11,7 @@ use mysql_async::binlog::{EventFlags, StatusVarKey};
 
 use super::codecs::Codecs;
 use super::wording::{Wording, speaks_utf8};
+use super::zone::daily_offsets;
 use crate::source::server::Server;
 use crate::source::status_variables;
 
@@ -104,16 +105,8 @@ impl StatementReader {
     /// tells its rules.
     async fn system_offsets(&mut self) -> Result<Arc<[i32]>> {
         if self.system_offsets.is_empty() {
-            let digit = "(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5)";
-            // Each day that a TIMESTAMP can hold, counted in base 6.
-            let days = format!(
-                "SELECT a.n + 6 * (b.n + 6 * (c.n + 6 * (d.n + 6 * (e.n + 6 * f.n)))) n
-                 FROM {digit} a, {digit} b, {digit} c, {digit} d, {digit} e, {digit} f"
-            );
-            let noon = "TIMESTAMP '1970-01-01 12:00:00' + INTERVAL n DAY";
-            let offset =
-                format!("TIMESTAMPDIFF(SECOND, {noon}, CONVERT_TZ({noon}, '+00:00', 'SYSTEM'))");
-            let sql = format!("SELECT {offset} FROM ({days}) days WHERE n < 24855 ORDER BY n");
+            let offsets = daily_offsets("'SYSTEM'");
+            let sql = format!("SELECT ahead FROM ({offsets}) offsets ORDER BY n");
             self.system_offsets = self
                 .server
                 .control()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use lockstep_binlog_capture::CapturedTable;
-use lockstep_control::{SinkTable, TableHistory};
+use lockstep_control::{SinkTable, TableHistory, TableProgress};
 use lockstep_ddl_applier::InDoris;
 use lockstep_table::TableName;
 use lockstep_wire::{Code, Problem, Remark, Report, SchemaVersion, Sequence, unix_millis};

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_binlog_capture::Position;
-use lockstep_control::SinkState;
+use lockstep_control::{SinkState, TableProgress};
 use lockstep_kafka::partitions_of;
 use lockstep_table::TableName;
 use lockstep_wire::{Remark, SchemaVersion, Sequence, Span, TableId};

@@ -5,7 +5,7 @@
 //! read back, and set again if it differs.
 
 use anyhow::Result;
-use lockstep_doris::{Sql, SqlError, quote_comment, quote_default};
+use lockstep_doris::{Sql, SqlError, quote_default, quote_string};
 use lockstep_table::TableName;
 
 use super::sending::Sending;
@@ -20,7 +20,7 @@ pub async fn mend(sending: &Sending<'_>, step: &Step) -> Result<()> {
         if quote_default(wanted).is_some() {
             continue;
         }
-        for attempt in [quote_comment(wanted), verbatim(wanted)] {
+        for attempt in [quote_string(wanted), verbatim(wanted)] {
             let is_needed = match found(&sending.sink.sql, &step.table, column).await {
                 Ok(Some(found)) => needs(&attempt, wanted, &found),
                 Ok(None) | Err(SqlError::Refused(_)) => false,
@@ -84,7 +84,7 @@ fn table_comment(definition: &str) -> Option<String> {
 /// Whether `attempt` is the literal to try next. The verbatim one is only for a Doris that has kept
 /// the escapes.
 fn needs(attempt: &str, wanted: &str, found: &str) -> bool {
-    let escaped = quote_comment(wanted);
+    let escaped = quote_string(wanted);
     let has_kept_escapes = found == &escaped[1..escaped.len() - 1];
     found != wanted && (attempt == escaped) != has_kept_escapes
 }
@@ -149,7 +149,7 @@ mod tests {
     fn the_next_attempt_follows_from_what_doris_has_stored() {
         let wanted = r"it's a\b";
         let attempts =
-            |found| [quote_comment(wanted), verbatim(wanted)].map(|it| needs(&it, wanted, found));
+            |found| [quote_string(wanted), verbatim(wanted)].map(|it| needs(&it, wanted, found));
         assert_eq!(attempts(wanted), [false, false]);
         assert_eq!(attempts("it's ab"), [true, false]);
         assert_eq!(attempts(r"it\'s a\\b"), [false, true]);

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use lockstep_doris::{DorisType, MOST_VALUES_IN_A_QUERY, StoredColumn, quote_comment};
+use lockstep_doris::{DorisType, MOST_VALUES_IN_A_QUERY, StoredColumn, quote_string};
 use lockstep_table::collation::{MERGED_ASCII, fold_ascii, is_printable_ascii};
 use lockstep_table::quote_identifier;
 use lockstep_wire::SEQUENCE_COLUMN;
@@ -47,7 +47,7 @@ pub fn spellings(subject: &Subject, column: &StoredColumn, wanted: &Spellings) -
         lists
             .entry(operand)
             .or_default()
-            .insert(quote_comment(&start));
+            .insert(quote_string(&start));
     }
     let mut conditions = vec![format!("{name} REGEXP '[^ -~]'")];
     for (operand, values) in lists {
@@ -121,7 +121,7 @@ fn among(column: &StoredColumn, texts: &Texts) -> Option<String> {
         name.clone()
     };
     let literal = |text: &String| {
-        column.literal(if is_double {
+        column.kind.literal(if is_double {
             text.trim_start_matches('-')
         } else {
             text

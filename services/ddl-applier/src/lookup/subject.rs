@@ -1,6 +1,6 @@
 //! Decides whether the sink can answer for a table, and where its rows are. No I/O happens here.
 
-use lockstep_control::Schema;
+use lockstep_control::{Schema, TableProgress};
 use lockstep_doris::StoredColumn;
 use lockstep_table::TableName;
 use lockstep_wire::{Action, SchemaVersion, Sequence};

@@ -4,7 +4,7 @@
 //! Doris lets them go with their table and says nothing. Views, grants and asynchronous
 //! materialized views need no guard, because they know a table only by its name.
 
-use lockstep_doris::quote_comment;
+use lockstep_doris::quote_string;
 use lockstep_table::{TableName, quote_identifier as quoted};
 
 use super::layout::Layout;
@@ -125,7 +125,7 @@ impl Addition {
             }
             Self::Partitions => format!("partitions: to go on without them, run DROP TABLE {old}"),
             Self::Property { name, value } => {
-                let setting = format!("{} = {}", quote_comment(name), quote_comment(value));
+                let setting = format!("{} = {}", quote_string(name), quote_string(value));
                 format!(
                     "the property {name}: run ALTER TABLE {new} SET ({setting}), or unset it on {old}"
                 )

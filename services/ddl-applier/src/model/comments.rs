@@ -1,11 +1,11 @@
 //! The statements that change only a comment.
 
-use lockstep_doris::{quote_comment, quote_default};
+use lockstep_doris::{quote_default, quote_string};
 use lockstep_table::{TableName, quote_identifier as quoted};
 
 /// Has no escapes where the choice of quotes can avoid them.
 pub fn literal(comment: &str) -> String {
-    quote_default(comment).unwrap_or_else(|| quote_comment(comment))
+    quote_default(comment).unwrap_or_else(|| quote_string(comment))
 }
 
 /// Changes the comment of a column, or with `None` that of the table.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lockstep_config::RESERVED_PROPERTIES;
 use lockstep_doris::names::{self, same_column};
-use lockstep_doris::quote_comment;
+use lockstep_doris::quote_string;
 use lockstep_table::quote_identifier as quoted;
 use lockstep_wire::{PARTITION_COLUMN, SEQUENCE_COLUMN, short_hash};
 
@@ -40,7 +40,7 @@ impl NewTable {
         };
         let marked = format!(
             "{sequence} BIGINT NOT NULL{default} COMMENT {}",
-            quote_comment(owner)
+            quote_string(owner)
         );
         let columns = layout.with_sequence(layout.columns.iter().map(definition), marked);
         let columns = list(columns.into_iter().chain(self.indexes()));
@@ -57,7 +57,7 @@ impl NewTable {
         };
         format!(
             "CREATE TABLE {table} ({columns}) {model} KEY({key}) COMMENT {} {}{distribution} PROPERTIES ({})",
-            quote_comment(&layout.comment),
+            quote_string(&layout.comment),
             self.partitions()
                 .map(|clause| clause + " ")
                 .unwrap_or_default(),
@@ -113,7 +113,7 @@ impl NewTable {
         });
         let own = own.into_iter().map(|(name, parser)| {
             let parser =
-                parser.map(|parser| format!(" PROPERTIES ('parser' = {})", quote_comment(parser)));
+                parser.map(|parser| format!(" PROPERTIES ('parser' = {})", quote_string(parser)));
             let index = quoted(&format!("{OWN_INDEX}{:012x}", short_hash(name)));
             format!(
                 "INDEX {index} ({}) USING INVERTED{}",
@@ -197,7 +197,7 @@ impl NewTable {
         }
         list(
             all.iter()
-                .map(|(name, value)| format!("{} = {}", quote_comment(name), quote_comment(value))),
+                .map(|(name, value)| format!("{} = {}", quote_string(name), quote_string(value))),
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lockstep_doris::{LiveColumn, quote_comment};
+use lockstep_doris::{LiveColumn, quote_string};
 use lockstep_table::{TableName, quote_identifier as quoted};
 use lockstep_wire::{DELETED_COLUMN, ORIGIN_COLUMN, SEQUENCE_COLUMN, Sequence};
 
@@ -103,7 +103,7 @@ pub fn definition(column: &LayoutColumn) -> String {
         sql += &format!(" DEFAULT {default}");
     }
     if !column.comment.is_empty() {
-        sql += &format!(" COMMENT {}", quote_comment(&column.comment));
+        sql += &format!(" COMMENT {}", quote_string(&column.comment));
     }
     sql
 }
@@ -166,7 +166,7 @@ impl Selection {
 /// The conditions that choose a shard's rows, and rows by their mark.
 pub fn scope(origin: Option<&str>, deleted: Option<bool>) -> impl Iterator<Item = String> + use<> {
     let origin =
-        origin.map(|origin| format!("{} = {}", quoted(ORIGIN_COLUMN), quote_comment(origin)));
+        origin.map(|origin| format!("{} = {}", quoted(ORIGIN_COLUMN), quote_string(origin)));
     origin
         .into_iter()
         .chain(deleted.map(|deleted| format!("{} = {}", quoted(DELETED_COLUMN), u8::from(deleted))))

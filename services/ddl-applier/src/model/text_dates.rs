@@ -2,7 +2,7 @@
 
 use lockstep_doris::names::same_column;
 use lockstep_doris::text_dates::{ZERO_DATE, ZERO_DATE_IN_KEY};
-use lockstep_doris::{DorisType, quote_comment};
+use lockstep_doris::{DorisType, quote_string};
 use lockstep_table::{ColumnId, quote_identifier as quoted};
 use lockstep_wire::PARTITION_COLUMN;
 
@@ -94,7 +94,7 @@ pub fn carried_text(was: &LayoutColumn, now: &LayoutColumn) -> Option<String> {
         quoted(&was.name)
     );
     let [stand_in, zero] = [ZERO_DATE_IN_KEY, ZERO_DATE]
-        .map(|day| quote_comment(&format!("{day}{MIDNIGHT}")[..length]));
+        .map(|day| quote_string(&format!("{day}{MIDNIGHT}")[..length]));
     Some(format!("IFNULL(NULLIF({text}, {stand_in}), {zero})"))
 }
 

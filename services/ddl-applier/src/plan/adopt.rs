@@ -5,7 +5,7 @@
 //! Only a table that has our layout is used as it is.
 
 use lockstep_config::Zone;
-use lockstep_doris::{DorisType, LiveColumn, names, quote_comment};
+use lockstep_doris::{DorisType, LiveColumn, names, quote_string};
 use lockstep_table::{Column, ColumnType, TableDef, quote_identifier as quoted, same_column};
 use lockstep_wire::{Code, DELETED_COLUMN, SEQUENCE_COLUMN, Sequence, TableChange};
 
@@ -287,7 +287,7 @@ fn copy(
             is_faithful = false;
             is_verbatim = false;
             if ours.key {
-                values.push((ours.name.clone(), quote_comment(lockstep_doris::NO_DATE)));
+                values.push((ours.name.clone(), quote_string(lockstep_doris::NO_DATE)));
             }
             continue;
         };
@@ -415,7 +415,7 @@ fn value_of(
     if wanted == *zone || wanted.is_utc() && zone.is_utc() {
         return Ok((name, is_faithful));
     }
-    let [from, to] = [zone.clone(), wanted].map(|zone| quote_comment(&String::from(zone)));
+    let [from, to] = [zone.clone(), wanted].map(|zone| quote_string(&String::from(zone)));
     // A local time in a repeated hour stands for two instants.
     Ok((
         format!("CONVERT_TZ({name}, {from}, {to})"),

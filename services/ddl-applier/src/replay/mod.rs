@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use lockstep_config::Policy;
-use lockstep_control::{Replay, Route, Schema, Stage, route, spans, topic_end};
+use lockstep_control::{Replay, Route, Schema, Stage, TableProgress, route, spans, topic_end};
 use lockstep_kafka::{Expired, Offsets, SpanReader};
 use lockstep_table::TableName;
 use lockstep_telemetry::{Backoff, Note, Parked};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lockstep_config::Policy;
-use lockstep_control::Entry;
+use lockstep_control::{Entry, TableProgress};
 use lockstep_doris::names;
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::{APPLIER_DDL_RECORDS, ONLY};

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use lockstep_control::{RECENT_RECORDS, SchemaHistory};
+use lockstep_control::{RECENT_RECORDS, SchemaHistory, TableProgress};
 use lockstep_wire::TableId;
 use tokio::task::block_in_place;
 

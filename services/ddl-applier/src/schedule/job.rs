@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
+use lockstep_control::TableProgress;
 use lockstep_wire::{Action, Barrier, Request, SchemaVersion};
 use tokio::sync::OwnedMutexGuard;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use lockstep_control::TableProgress;
 use lockstep_kafka::Offsets;
 use lockstep_telemetry::Fatal;
 use lockstep_wire::{

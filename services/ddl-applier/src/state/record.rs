@@ -1,7 +1,7 @@
 //! What the applier knows of one table.
 
 use lockstep_config::{Policy, Table, Zone};
-use lockstep_control::{Applied, Replay};
+use lockstep_control::{Applied, Replay, TableProgress};
 use lockstep_doris::SessionId;
 use lockstep_table::TableName;
 use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState};
@@ -85,19 +85,6 @@ impl Stored {
             .or(is_renamed.then_some("its name in Doris changed"))
     }
 
-    pub fn is_left_out(&self) -> bool {
-        self.since == Sequence::NEVER
-    }
-
-    /// Whether a later change has the writers discard rows.
-    pub fn has_watermark_above(&self, sequence: Sequence) -> bool {
-        self.writers.watermark > sequence.max(self.since)
-    }
-
-    pub fn is_replaying(&self) -> bool {
-        self.replay.as_ref().is_some_and(Replay::is_running)
-    }
-
     /// The version up to which the sink needs only the table's latest fresh start.
     pub fn done_through(&self, latest: SchemaVersion) -> SchemaVersion {
         if self.is_left_out() {
@@ -116,6 +103,20 @@ impl Stored {
             && self.sent.is_none()
             && self.unconfirmed.is_none()
             && !self.is_replaying()
+    }
+}
+
+impl TableProgress for Stored {
+    fn since(&self) -> Sequence {
+        self.since
+    }
+
+    fn watermark(&self) -> Sequence {
+        self.writers.watermark
+    }
+
+    fn replay(&self) -> Option<&Replay> {
+        self.replay.as_ref()
     }
 }
 

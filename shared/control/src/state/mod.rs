@@ -2,6 +2,8 @@
 
 mod applied;
 mod forgotten;
+mod outcome;
+mod progress;
 mod replay;
 mod skips;
 mod table;
@@ -12,8 +14,10 @@ use anyhow::Result;
 use lockstep_kafka::Record;
 use lockstep_wire::{SchemaVersion, TableId, decode};
 
-pub use self::applied::{Applied, Outcome};
+pub use self::applied::Applied;
 pub use self::forgotten::{Forgotten, IdRange};
+pub use self::outcome::Outcome;
+pub use self::progress::TableProgress;
 pub use self::replay::{Replay, Stage};
 pub use self::skips::{Skips, Stretch};
 pub use self::table::SinkTable;

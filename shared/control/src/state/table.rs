@@ -5,6 +5,7 @@ use lockstep_wire::{SchemaVersion, Sequence, TableId, TableState};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::progress::TableProgress;
 use super::replay::Replay;
 
 /// Only the applier reads the fields that are raw JSON.
@@ -52,23 +53,24 @@ impl SinkTable {
         table.to_string()
     }
 
-    pub fn is_left_out(&self) -> bool {
-        self.since == Sequence::NEVER
-    }
-
-    /// Whether a later change has the writers discard rows that the sink was to have.
-    pub fn has_watermark_above(&self, sequence: Sequence) -> bool {
-        self.writers.watermark > sequence.max(self.since)
-    }
-
-    pub fn is_replaying(&self) -> bool {
-        self.replay.as_ref().is_some_and(Replay::is_running)
-    }
-
     /// Whether the table that users query is at `version`, and lacks only rows that the writers
     /// have yet to load.
     pub fn is_whole_at(&self, version: SchemaVersion) -> bool {
         let (whole, sequence) = self.whole_at;
         whole == version && !self.has_watermark_above(sequence) && !self.is_replaying()
+    }
+}
+
+impl TableProgress for SinkTable {
+    fn since(&self) -> Sequence {
+        self.since
+    }
+
+    fn watermark(&self) -> Sequence {
+        self.writers.watermark
+    }
+
+    fn replay(&self) -> Option<&Replay> {
+        self.replay.as_ref()
     }
 }

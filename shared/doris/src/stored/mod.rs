@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use lockstep_config::Zone;
 use lockstep_table::{Column, quote_identifier};
 
-use crate::{DorisType, quote_comment, text_dates, utc_to_zone};
+use crate::{DorisType, text_dates, utc_to_zone};
 
 const NULL: u32 = u32::MAX;
 
@@ -38,20 +38,6 @@ impl StoredColumn {
             format!("CAST({name} AS DOUBLE)")
         } else {
             name
-        }
-    }
-
-    /// Doris would compare an exact number with a string as two DOUBLEs.
-    pub fn literal(&self, text: &str) -> String {
-        let is_numeral = |byte: u8| byte.is_ascii_digit() || b"-.".contains(&byte);
-        let is_exact = matches!(
-            self.kind,
-            DorisType::Integer { .. } | DorisType::Decimal { .. }
-        );
-        if is_exact && text.bytes().all(is_numeral) {
-            text.into()
-        } else {
-            quote_comment(text)
         }
     }
 

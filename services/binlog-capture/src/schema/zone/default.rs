@@ -9,6 +9,7 @@ use lockstep_table::TableName;
 use lockstep_wire::Cause;
 use mysql_async::prelude::Queryable;
 
+use super::offsets::daily_offsets;
 use crate::schema::catalog::Catalog;
 use crate::schema::entry::Entry;
 use crate::source::server::{CROWDED, Server, error_code};
@@ -116,19 +117,10 @@ async fn name(server: &Server) -> Result<String> {
 /// A fixed zone's rules are its offset. Any other's are its name and a checksum of its offsets on
 /// each day.
 async fn name_and_rules(server: &Server) -> Result<(String, String)> {
-    let digit =
-        "(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5)";
-    // Each day that a TIMESTAMP can hold, counted in base 6.
-    let days = format!(
-        "SELECT a.n + 6 * (b.n + 6 * (c.n + 6 * (d.n + 6 * (e.n + 6 * f.n)))) n
-         FROM {digit} a, {digit} b, {digit} c, {digit} d, {digit} e, {digit} f"
-    );
-    let noon = "TIMESTAMP '1970-01-01 12:00:00' + INTERVAL n DAY";
-    let ahead =
-        format!("TIMESTAMPDIFF(SECOND, {noon}, CONVERT_TZ({noon}, '+00:00', @@GLOBAL.time_zone))");
+    let offsets = daily_offsets("@@GLOBAL.time_zone");
     let sql = format!(
         "SELECT @@GLOBAL.time_zone, MIN(ahead), MAX(ahead), SUM(CRC32(CONCAT(n, ' ', ahead)))
-         FROM (SELECT n, {ahead} ahead FROM ({days}) days WHERE n < 24855) offsets"
+         FROM ({offsets}) offsets"
     );
     let found: Option<(String, i64, i64, String)> = server.control().await?.first(&sql).await?;
     let (name, least, most, checksum) = found.context("MySQL does not tell its time zone")?;

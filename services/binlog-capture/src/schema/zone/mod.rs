@@ -8,7 +8,9 @@
 mod course;
 mod default;
 mod keys;
+mod offsets;
 
 pub use self::course::{Correction, Course, Situation};
 pub use self::default::DefaultZone;
 pub use self::keys::check_keys;
+pub use self::offsets::daily_offsets;

@@ -83,7 +83,7 @@ impl Columns {
             format!(
                 "{} = {}",
                 quote_identifier(&column.name),
-                column.literal(&text)
+                column.kind.literal(&text)
             )
         };
         let conditions: Vec<_> = self

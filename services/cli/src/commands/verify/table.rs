@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use lockstep_binlog_capture::RowError;
+use lockstep_control::TableProgress;
 use lockstep_ddl_applier::InDoris;
 use lockstep_doris::DorisType;
 use lockstep_table::{TableDef, TableName};

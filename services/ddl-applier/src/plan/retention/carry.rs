@@ -1,7 +1,7 @@
 //! Carries rows that MySQL no longer has over to a rebuilt table. No I/O happens here.
 
 use lockstep_doris::names::same_column;
-use lockstep_doris::{NO_DATE, quote_comment};
+use lockstep_doris::{NO_DATE, quote_string};
 use lockstep_table::{TableName, quote_identifier as quoted};
 use lockstep_wire::{Action, Cause, Code, DELETED_COLUMN, PARTITION_COLUMN, SEQUENCE_COLUMN};
 
@@ -186,7 +186,7 @@ pub fn carried(from: &DorisTable, to: &DorisTable, context: &PlanContext) -> Opt
 
 /// The SQL for a value in a partition column.
 pub fn or_no_date(value: &str) -> String {
-    format!("IFNULL({value}, {})", quote_comment(NO_DATE))
+    format!("IFNULL({value}, {})", quote_string(NO_DATE))
 }
 
 /// `rows` are those that `setting` has kept.

@@ -1,5 +1,6 @@
 //! The other shards of a merged table, and the Doris tables that they have.
 
+use lockstep_control::TableProgress;
 use lockstep_doris::names;
 use lockstep_table::{Mask, TableName};
 use lockstep_wire::Request;
