@@ -82,6 +82,9 @@ pub enum Action {
     /// unless NULL.
     Alter {
         fills: BTreeMap<ColumnId, String>,
+        /// The table awaits a snapshot, which may show that MySQL has dropped some of these columns.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        may_hide_drops: bool,
     },
     Truncate,
     /// Some rows left the table. A snapshot follows, and shows which.
@@ -140,6 +143,14 @@ impl Cause {
 }
 
 impl Action {
+    /// An ALTER whose definition is the one that MySQL has.
+    pub fn alter(fills: BTreeMap<ColumnId, String>) -> Self {
+        Self::Alter {
+            fills,
+            may_hide_drops: false,
+        }
+    }
+
     /// Whether it begins a snapshot for this cause, among any others.
     pub fn has_cause(&self, wanted: Cause) -> bool {
         matches!(self, Self::SnapshotBegin { cause, also, .. } if *cause == wanted || also.contains(&wanted))

@@ -53,14 +53,8 @@ async fn widen_topics(ddl: &mut DdlPublisher<'_, '_>) -> Result<()> {
             && ddl.durable.publisher.can_widen(&topic, partitions)?
         {
             tracing::info!(table = %name, "its rows go to {partitions} partitions from now on");
-            ddl.publish_steps(vec![(
-                name,
-                Action::Alter {
-                    fills: BTreeMap::new(),
-                },
-                String::new(),
-            )])
-            .await?;
+            ddl.publish_steps(vec![(name, Action::alter(BTreeMap::new()), String::new())])
+                .await?;
             ddl.durable.publisher.widen(&topic, partitions);
         }
     }

@@ -23,9 +23,7 @@ pub fn history_of(records: &[&[(u64, &str, &str)]]) -> SchemaHistory {
                     source_bytes: 0,
                 },
                 "drop" => Action::Drop,
-                _ => Action::Alter {
-                    fills: Default::default(),
-                },
+                _ => Action::alter(Default::default()),
             },
         });
         let record = DdlRecord {

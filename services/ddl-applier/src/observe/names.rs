@@ -74,7 +74,10 @@ fn refuse_rival(task: &Task, name: &TableName, exists: bool) -> Result<(), Apply
     if task.with(|stored| holds(&stored.targets)) {
         return Ok(());
     }
-    let shares = |targets: &TargetTables| targets.shard.is_some() && task.policy.merges;
+    // A shard that is leaving has its place there too, even if all its rows are in a shadow.
+    let is_shard = task.policy.merges
+        || task.with(|stored| (stored.targets.shard.as_ref()).is_some_and(|it| it.merged == *name));
+    let shares = |targets: &TargetTables| targets.shard.is_some() && is_shard;
     let is_rival = |stored: &Stored| {
         let mut places = stored
             .plan

@@ -62,7 +62,7 @@ pub fn plan_change(mut draft: Draft, place: &mut impl Placement) -> Result<Plan,
         Action::SnapshotEnd if then.is_behind || then.is_staging => {
             return Ok(draft.complete(Outcome::Superseded));
         }
-        Action::Alter { fills } => place.alter(&mut draft, fills)?,
+        Action::Alter { fills, .. } => place.alter(&mut draft, fills)?,
         Action::Truncate => removal::truncate(&mut draft)?,
         Action::RemovePartition => removal::remove_partition(&mut draft),
         Action::SnapshotEnd => {

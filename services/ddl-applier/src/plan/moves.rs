@@ -9,6 +9,7 @@ use crate::model::error::{ApplyError, foreign};
 use crate::model::plan::Plan;
 use crate::model::step::Operation;
 use crate::model::tables::{Shard, TargetTables};
+use crate::model::text_dates::with_text_of;
 
 /// Moves the live table to `to`, or gives `None` if there is nothing to move.
 pub fn plan_move(
@@ -62,7 +63,9 @@ pub fn plan_restart(mut draft: Draft, holder: Option<&TargetTables>) -> Result<P
             obsolete.insert(0, (holder, shadow));
         }
     }
-    let layout = draft.layout()?;
+    // The holder's rows may have invalid dates that this table never had.
+    let donors = holder.into_iter().flat_map(TargetTables::tables);
+    let layout = with_text_of(draft.layout()?, donors.map(|table| &table.layout));
     draft.then.live = None;
     draft.then.is_staging = true;
     open_shadow(&mut draft, layout, 0, holder.unwrap_or(&own), &obsolete)?;

@@ -147,9 +147,7 @@ mod tests {
                     ..plain.clone()
                 }),
                 barrier: None,
-                action: Action::Alter {
-                    fills: Default::default(),
-                },
+                action: Action::alter(Default::default()),
             };
             let record = DdlRecord {
                 sequence: Sequence(version.into()),

@@ -68,8 +68,14 @@ pub async fn apply(tasks: &[Task]) -> Result<()> {
             .is_some_and(|live| !case.is_same(live, &task.name()) && is_wanted(live))
     });
     let in_the_way: Vec<_> = in_the_way.collect();
+    let leaves_database = |task: &&Task| {
+        let database = task.name().database;
+        task.with(|stored| (stored.targets.target()).is_some_and(|it| it.name.database != database))
+    };
+    let leaving: Vec<_> = staying.iter().copied().filter(leaves_database).collect();
     for (phase, tasks) in [
         (Phase::Change, &dropped),
+        (Phase::CopyColumnsLeft, &leaving),
         (Phase::StepAside, &in_the_way),
         (Phase::TakeName, &staying),
         (Phase::Adopt, &staying),

@@ -22,7 +22,7 @@ use crate::plan::context::PlanContext;
 use crate::plan::draft::Draft;
 use crate::plan::moves::{plan_becoming_shard, plan_move, plan_respelling, plan_restart};
 use crate::plan::own_table::OwnTable;
-use crate::plan::retention::columns::plan_column_copies;
+use crate::plan::retention::columns::{Holder, plan_column_copies};
 use crate::plan::retention::removal::may_have_missed_one;
 use crate::plan::shards::departure::plan_leaving;
 use crate::plan::shards::group::Group;
@@ -33,6 +33,8 @@ use crate::state::record::Stored;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
+    /// Keeps the dropped columns of a table that is about to give up its place.
+    CopyColumnsLeft,
     /// Gives up a place that does not suit a shard, or suits only a shard.
     Leave,
     /// Keeps the columns that only the replaced table of a cut-over has.
@@ -81,7 +83,7 @@ pub async fn plan_phase(task: &Task, phase: Phase) -> Result<Option<Plan>> {
         Phase::Change | Phase::Staging => plan_for_own_table(task, phase, targets, context)
             .await
             .map(Some),
-        Phase::CopyColumns | Phase::CopyReplacedColumns => {
+        Phase::CopyColumns | Phase::CopyColumnsLeft | Phase::CopyReplacedColumns => {
             plan_copies(task, phase, targets, context).await
         }
         Phase::TakeOver { .. } | Phase::StepAside | Phase::TakeName if is_shard => Ok(None),
@@ -277,19 +279,28 @@ async fn plan_copies(
     if !context.keeps(Removal::DropColumn) {
         return Ok(None);
     }
-    let mut replaced = None;
-    if phase == Phase::CopyReplacedColumns {
-        let is_past = awaits_table(own, &context.scratch("shadow", &task.change));
-        let Some(holder) = replaced_table(task).filter(|_| !is_past) else {
-            return Ok(None);
-        };
-        replaced = Some(holder.targets);
-    }
+    let replaced;
+    let holder = match phase {
+        Phase::CopyReplacedColumns => {
+            let is_past = awaits_table(own, &context.scratch("shadow", &task.change));
+            let Some(holder) = replaced_table(task).filter(|_| !is_past) else {
+                return Ok(None);
+            };
+            replaced = holder.targets;
+            Holder::Replaced(&replaced)
+        }
+        Phase::CopyColumnsLeft => {
+            let Some(target) = own.target() else {
+                return Ok(None);
+            };
+            // The copy stays in the database that the table leaves.
+            context.name.database.clone_from(&target.name.database);
+            Holder::Leaving
+        }
+        _ => Holder::Staying,
+    };
     context.backends = task.sink.backends().await?;
-    Ok(plan_column_copies(
-        draft(task, own, &context),
-        replaced.as_ref(),
-    ))
+    Ok(plan_column_copies(draft(task, own, &context), holder))
 }
 
 async fn plan_take_over(

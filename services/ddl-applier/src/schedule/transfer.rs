@@ -53,7 +53,7 @@ pub async fn regroup(tasks: &[Task]) -> Result<()> {
             .filter(|task| task.change.action != Action::Drop)
     };
     for task in staying().filter(|task| task.policy.merges && shard_place(task).is_none()) {
-        complete(task, Phase::Leave).await?;
+        leave(task).await?;
     }
     // A successor that is a shard itself must leave its own place before it can take another.
     let (successors, others): (Vec<_>, Vec<_>) =
@@ -75,10 +75,15 @@ pub async fn regroup(tasks: &[Task]) -> Result<()> {
         match staying().find(is_successor) {
             Some(successor) => transfer_shard(task, successor).await?,
             None if is_dropped => {}
-            None => complete(task, Phase::Leave).await?,
+            None => leave(task).await?,
         }
     }
     Ok(())
+}
+
+async fn leave(task: &Task) -> Result<()> {
+    complete(task, Phase::CopyColumnsLeft).await?;
+    complete(task, Phase::Leave).await
 }
 
 /// The holder is left with no table, so it asks for a snapshot too.

@@ -258,9 +258,7 @@ mod tests {
                             also: Default::default(),
                             source_bytes: 0,
                         },
-                        _ => Action::Alter {
-                            fills: BTreeMap::new(),
-                        },
+                        _ => Action::alter(BTreeMap::new()),
                     },
                 }
             });

@@ -43,7 +43,7 @@ impl Schema {
     /// The value that earlier rows got in a column that this version added.
     pub fn fills(&self) -> Option<&BTreeMap<ColumnId, String>> {
         match &self.action {
-            Action::Alter { fills } => Some(fills),
+            Action::Alter { fills, .. } => Some(fills),
             _ => None,
         }
     }

@@ -40,9 +40,7 @@ impl Log {
                     source_bytes: 0,
                 },
                 "end" => Action::SnapshotEnd,
-                _ => Action::Alter {
-                    fills: BTreeMap::new(),
-                },
+                _ => Action::alter(BTreeMap::new()),
             },
         };
         let number = self.entries.len() as u64 + 1;

@@ -203,6 +203,14 @@ impl Model {
         if table.policy.merges {
             self.departed.note(&table, to.is_none());
         }
+        let next = to.map(|to| Policy::of(to, &table.followed, &self.settings));
+        let keeps_columns = |policy: &Policy| policy.keep_on.contains(&Removal::DropColumn);
+        if table.recent.is_suspended
+            && next.is_some_and(|next| keeps_columns(&next) || keeps_columns(&table.policy))
+        {
+            self.remnants
+                .push(Remnant::of_all_columns(&self.database, &table));
+        }
         let may_be_set_apart = if table.policy.merges {
             table.recent.awaits_snapshot
         } else {

@@ -100,6 +100,15 @@ impl Remnant {
         })
     }
 
+    /// What may be copied when a table gives up its place before a snapshot has told its columns.
+    pub fn of_all_columns(database: &str, table: &Table) -> Self {
+        Self {
+            what: format!("the columns that {} may have lost", table.name),
+            words: &["_columns_"],
+            ..Self::of_set_apart(database, table).optional()
+        }
+    }
+
     /// The table that Doris had before the first start. `table` has that one's columns and rows.
     pub fn of_original(database: &str, table: &Table) -> Self {
         Self {

@@ -109,7 +109,7 @@ mod tests {
         let change = rehearsal
             .pending_changes(&format!("ALTER TABLE t {clauses}"))
             .remove(0);
-        let Action::Alter { fills } = &change.action else {
+        let Action::Alter { fills, .. } = &change.action else {
             panic!("{clauses}")
         };
         Alter {

@@ -224,7 +224,7 @@ impl Planner<'_> {
             queue.name.clone_from(&change.name);
         }
         match &change.action {
-            Action::Alter { fills } => self.alter(change, fills),
+            Action::Alter { fills, .. } => self.alter(change, fills),
             Action::SnapshotEnd => lookups.date(table, Lane::Changes, self.clock.tick(), |_| true),
             Action::Drop => {
                 let may_be_reached =

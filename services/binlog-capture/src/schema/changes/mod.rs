@@ -516,14 +516,13 @@ fn action(entry: &Entry, name: &TableName, effect: Effect) -> Option<Action> {
             renamed || entry.published().is_some() && matches!(effect, Effect::ColumnsMoved);
         return has_news.then(|| Action::Alter {
             fills: BTreeMap::new(),
+            may_hide_drops: entry.may_hide_drops(),
         });
     }
     Some(match effect {
         Effect::Created => Action::Create,
-        Effect::Renamed | Effect::ColumnsMoved => Action::Alter {
-            fills: BTreeMap::new(),
-        },
-        Effect::Altered(fills) => Action::Alter { fills },
+        Effect::Renamed | Effect::ColumnsMoved => Action::alter(BTreeMap::new()),
+        Effect::Altered(fills) => Action::alter(fills),
         Effect::Truncated => Action::Truncate,
         Effect::PartitionRemoved => Action::RemovePartition,
         Effect::Rewritten(reason) => {

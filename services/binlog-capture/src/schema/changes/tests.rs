@@ -227,13 +227,8 @@ fn announced_columns(rehearsal: &mut Rehearsal, sql: &str) -> String {
         definition, action, ..
     } in rehearsal.pending_changes(sql)
     {
-        assert_eq!(
-            action,
-            Action::Alter {
-                fills: BTreeMap::new()
-            },
-            "{sql}"
-        );
+        let has_no_fills = matches!(action, Action::Alter { fills, .. } if fills.is_empty());
+        assert!(has_no_fills, "{sql}");
         columns.extend(
             definition
                 .columns
@@ -351,4 +346,20 @@ fn a_snapshot_tells_of_a_truncate_that_came_before_the_table_had_an_id() {
         &format!("{returned}; TRUNCATE a; RENAME TABLE a TO b"),
         "b"
     ));
+}
+
+#[test]
+fn a_rename_before_the_snapshot_of_a_cut_over_tells_that_columns_may_be_gone() {
+    for (edit, may_hide_drops) in [("DROP v", true), ("ADD w INT", false)] {
+        let mut rehearsal = Rehearsal::new("", A);
+        rehearsal.run(&format!(
+            "CREATE TABLE _new LIKE a; ALTER TABLE _new {edit}; RENAME TABLE a TO _old, _new TO a"
+        ));
+        let told = rehearsal.pending_changes("RENAME TABLE a TO b");
+        let wanted = Action::Alter {
+            fills: BTreeMap::new(),
+            may_hide_drops,
+        };
+        assert_eq!(told[0].action, wanted, "{edit}");
+    }
 }

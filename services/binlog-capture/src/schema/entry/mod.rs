@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use lockstep_table::TableDef;
+use lockstep_table::{Column, TableDef};
 use lockstep_wire::{Action, Cause, Sequence, TableChange};
 
 pub use self::snapshots::{OpenSnapshot, SnapshotState};
@@ -119,6 +119,13 @@ impl Entry {
     /// What the sinks have, or get with the next statement.
     pub fn definition_for_sinks(&self) -> Arc<TableDef> {
         self.state.announced().unwrap_or(&self.definition).clone()
+    }
+
+    /// Whether the sinks may have columns that the table has lost, as in a cut-over or a gap.
+    pub fn may_hide_drops(&self) -> bool {
+        let announced = self.definition_for_sinks();
+        let is_lost = |column: &Column| self.definition.named(&column.name).is_none();
+        !self.is_followed() || announced.columns.iter().any(is_lost)
     }
 
     /// It must come before any change of the definition that is not announced.

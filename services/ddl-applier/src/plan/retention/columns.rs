@@ -12,10 +12,20 @@ use crate::model::tables::{DorisTable, TargetTables};
 use crate::plan::draft::Draft;
 use crate::plan::new_tables::create;
 
+/// The tables whose dropped columns are to be kept.
+#[derive(Clone, Copy)]
+pub enum Holder<'a> {
+    /// The changed table's own, which it goes on using.
+    Staying,
+    /// Its own, which it is about to give up, so that no later change could copy from them.
+    Leaving,
+    /// Those of the table that it replaces in a cut-over.
+    Replaced(&'a TargetTables),
+}
+
 /// Copies the columns that the change drops into tables of their own, with the key. In the table
-/// itself, the next update of a row would empty them. In a cut-over, they are those of the
-/// `replaced` table.
-pub fn plan_column_copies(mut draft: Draft, replaced: Option<&TargetTables>) -> Option<Plan> {
+/// itself, the next update of a row would empty them.
+pub fn plan_column_copies(mut draft: Draft, holder: Holder) -> Option<Plan> {
     let Draft {
         change,
         sequence,
@@ -23,8 +33,22 @@ pub fn plan_column_copies(mut draft: Draft, replaced: Option<&TargetTables>) -> 
         ..
     } = draft;
     let own = &draft.then.clone();
+    let replaced = match holder {
+        Holder::Replaced(replaced) => Some(replaced),
+        Holder::Staying | Holder::Leaving => None,
+    };
+    let copies_all = matches!(
+        (holder, &change.action),
+        (
+            Holder::Leaving,
+            Action::Alter {
+                may_hide_drops: true,
+                ..
+            }
+        )
+    );
     let may_drop = match change.action {
-        Action::Alter { .. } => replaced.is_some() || !own.is_behind,
+        Action::Alter { .. } => !matches!(holder, Holder::Staying) || !own.is_behind,
         Action::SnapshotBegin { .. } => true,
         _ => false,
     };
@@ -51,7 +75,9 @@ pub fn plan_column_copies(mut draft: Draft, replaced: Option<&TargetTables>) -> 
                 has_name(column, &source.name)
             }
         };
-        !column.is_own() && !is_masked(column) && !wanted.columns.iter().any(is_same)
+        !column.is_own()
+            && !is_masked(column)
+            && (copies_all || !wanted.columns.iter().any(is_same))
     };
     let dropped: Vec<_> = target
         .layout

@@ -10,7 +10,7 @@ use crate::model::plan::Plan;
 use crate::plan::change::plan_staging;
 use crate::plan::moves::{plan_eviction, plan_move, plan_restart};
 use crate::plan::own_table::OwnTable;
-use crate::plan::retention::columns::plan_column_copies;
+use crate::plan::retention::columns::{Holder, plan_column_copies};
 
 const OTHER_STATES: [Found; 4] = [
     Found::NoRetainedRows,
@@ -153,7 +153,7 @@ fn changes_that_doris_cannot_make_in_place() {
     table.story.advance(action);
     table.show("The dropped column is copied", |story, found| {
         let context = story.context(&[&story.targets], found);
-        Ok(plan_column_copies(story.draft(&context), None).unwrap())
+        Ok(plan_column_copies(story.draft(&context), Holder::Staying).unwrap())
     });
     table.show("DROP v", Story::plan);
     table.alter("MODIFY id BIGINT NOT NULL");
@@ -170,9 +170,7 @@ fn changes_that_doris_cannot_make_in_place() {
     table.act("A gap in the binlog", snapshot_begin(Cause::Unresolved));
     table.end();
     table.story.change.name = TableName::new("other", "t");
-    table.story.advance(Action::Alter {
-        fills: Default::default(),
-    });
+    table.story.advance(Action::alter(Default::default()));
     table.staging("RENAME to another database", true);
     table.story.policy.soft_delete = false;
     table.act("soft_delete is unset", snapshot_begin(Cause::Requested));

@@ -162,9 +162,7 @@ impl Story {
             panic!("{clauses} is not an ALTER")
         };
         self.change.definition = Arc::new(definition.clone());
-        Action::Alter {
-            fills: fills.clone(),
-        }
+        Action::alter(fills.clone())
     }
 
     pub fn context(&self, all_targets: &[&TargetTables], found: Found) -> PlanContext<'_> {

@@ -1,9 +1,11 @@
 //! A RENAME that gives one table the name of another.
 
-use lockstep_table::TableName;
-use lockstep_wire::Action;
+use std::sync::Arc;
 
-use super::story::{Found, KEYED, Story, print};
+use lockstep_table::TableName;
+use lockstep_wire::{Action, Cause};
+
+use super::story::{Found, KEYED, Story, print, snapshot_begin};
 use crate::plan::take_over::TakeOver;
 
 #[test]
@@ -20,9 +22,7 @@ fn a_name_passes_to_another_table() {
         successor.change.name = TableName::new("d", "t");
         successor.policy = holder.policy.clone();
         successor.change.version.0 = 8;
-        successor.advance(Action::Alter {
-            fills: Default::default(),
-        });
+        successor.advance(Action::alter(Default::default()));
         let (own, holder) = (&successor.targets, &holder.targets);
         for (is_cut_over, is_whole) in [(true, true), (true, false), (false, true), (false, false)]
         {
@@ -40,4 +40,30 @@ fn a_name_passes_to_another_table() {
         }
     }
     insta::assert_snapshot!(text);
+}
+
+#[test]
+fn marked_rows_with_invalid_dates_pass_to_a_successor_that_has_none() {
+    let (columns, settings) = (
+        "born DATE NOT NULL, v INT, PRIMARY KEY (born)",
+        r#""soft_delete": true,"#,
+    );
+    let mut holder = Story::new(1, "t", columns, settings);
+    let definition = Arc::make_mut(&mut holder.change.definition);
+    definition.text_dates.insert(definition.columns[0].id);
+    let holder = holder.after([Action::Create, snapshot_begin(Cause::Damaged)]);
+    let mut successor = Story::new(2, "t_new", columns, settings).after([Action::Create]);
+    successor.change.name = TableName::new("d", "t");
+    successor.policy = holder.policy.clone();
+    successor.advance(Action::alter(Default::default()));
+    let context = successor.context(&[&successor.targets, &holder.targets], Found::Full);
+    let take_over = TakeOver {
+        holder: &holder.targets,
+        is_whole: true,
+        is_cut_over: true,
+        may_keep: true,
+    };
+    let plan = take_over.plan(successor.draft(&context)).unwrap().unwrap();
+    assert!(plan.then.is_prefilled());
+    assert!(plan.then.shadow.unwrap().layout.columns[0].is_text_date());
 }

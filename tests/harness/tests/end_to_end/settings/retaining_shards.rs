@@ -176,3 +176,34 @@ async fn a_shard_that_is_dropped_during_a_rebuild_leaves_its_later_rows_apart() 
     assert_eq!(tables.len(), 2, "{tables:?}");
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_column_is_kept_that_a_table_loses_as_it_leaves_or_joins_the_shards() -> Result<()> {
+    let mut rig = start("[[table]]\nmatch = 'd.*'\nkeep_on = ['drop_column']").await?;
+    rig.run("ALTER TABLE o_1 DROP v, RENAME own").await?;
+    let copy = rig.table_named("o_columns_").await?;
+    rig.expect("id, v", &copy, "1:1 2:2").await?;
+
+    rig.run("ALTER TABLE own ADD w INT DEFAULT 7; ALTER TABLE own DROP w, RENAME o_3")
+        .await?;
+    let copy = rig.table_named("own_columns_").await?;
+    rig.expect("id, w", &copy, "1:7 2:7").await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shard_whose_rows_are_all_in_a_shadow_can_leave() -> Result<()> {
+    let mut rig = start("soft_delete = true").await?;
+    // The shadow cannot go live without the paused shard.
+    rig.pipeline.command(&["pause", "d.o_2"]).await?;
+    rig.run("CREATE TABLE o_3 (id BIGINT PRIMARY KEY, v INT); INSERT INTO o_3 VALUES (9, 9)")
+        .await?;
+    rig.run("RENAME TABLE o_3 TO own").await?;
+    rig.pipeline
+        .wait_for_doris("SELECT id FROM d.own", "9")
+        .await?;
+    rig.pipeline.command(&["resume", "d.o_2"]).await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.verify().await?;
+    rig.finish().await
+}
