@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering;
 
-use lockstep_table::{quote_identifier, same_column};
+use lockstep_table::{TableDef, quote_identifier, same_column};
 
 /// One row of `SHOW INDEX`.
 pub struct IndexPart {
@@ -79,6 +79,27 @@ impl IndexOrder {
     fn is_descending(&self, part: usize) -> bool {
         self.0.get(part) == Some(&true)
     }
+}
+
+/// A select list of the key's columns as its index has them, if that has only a prefix of one. MySQL
+/// uses such an index for no range whose bound is longer.
+pub fn prefixes_of_key(definition: &TableDef) -> Option<String> {
+    let (mut items, mut has_prefix) = (Vec::new(), false);
+    for column in definition.key() {
+        let name = quote_identifier(&column.name);
+        let parts = definition.unique_keys.iter().flat_map(|index| &index.parts);
+        let lengths = parts
+            .filter(|part| part.column == column.id)
+            .filter_map(|part| part.prefix);
+        match lengths.min() {
+            Some(length) => {
+                has_prefix = true;
+                items.push(format!("LEFT({name}, {length}) AS {name}"));
+            }
+            None => items.push(name),
+        }
+    }
+    has_prefix.then(|| items.join(", "))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use mysql_async::Row;
 use mysql_async::prelude::Queryable;
 use tokio::sync::{mpsc, oneshot};
 
-use super::index_order::{IndexOrder, IndexPart};
+use super::index_order::{IndexOrder, IndexPart, prefixes_of_key};
 use super::ranges::{Bound, Range};
 use super::rows::{BadRow, Rows};
 use crate::source::gtid::GtidSet;
@@ -161,28 +161,45 @@ impl Reader {
     pub async fn probe(&self, range: &Range, rows: usize, estimates: bool) -> Result<Answer> {
         let mut link = self.connect().await?;
         let order = self.index_order(&mut link).await?;
-        let select = self.select(
+        let (list, last_row) = (
             self.codec.bound_select_list(),
-            &range.condition(&self.codec, &order),
+            format!("LIMIT 1 OFFSET {}", rows - 1),
         );
+        // An index on a prefix gives no order, so MySQL would sort all that is left of the table. Read
+        // as it lies, it still tells about where the chunk ends.
+        let mut rough = None;
+        if let Some(prefixes) = prefixes_of_key(&self.definition) {
+            let condition = range.condition(&self.codec, &order);
+            let row = self.select(&prefixes, &condition);
+            let sql = format!("SELECT {list} FROM ({row} {last_row}) cut WHERE {condition}");
+            rough = self.bound(&mut link, &sql).await?;
+        }
+        let near = Range {
+            after: range.after.clone(),
+            up_to: rough.clone().or(range.up_to.clone()),
+        };
+        let select = self.select(list, &near.condition(&self.codec, &order));
         let sql = format!(
-            "{select} ORDER BY {} LIMIT 1 OFFSET {}",
-            order.order_by(&self.key_names()),
-            rows - 1
+            "{select} ORDER BY {} {last_row}",
+            order.order_by(&self.key_names())
         );
-        let row: Option<Row> = link
-            .ask(|connection| connection.exec_first(sql, ()))
-            .await?;
+        let exact = self.bound(&mut link, &sql).await?;
         release(link).await?;
-        let bound = row
-            .map(|row| lockstep_rows::bound_literals(&self.codec, &row))
-            .transpose()?;
+        let bound = exact.or(rough);
         let table_rows = if estimates && bound.is_some() {
             Some(self.estimate_rows().await?)
         } else {
             None
         };
         Ok(Answer::Bound { bound, table_rows })
+    }
+
+    async fn bound(&self, link: &mut Link, sql: &str) -> Result<Option<Bound>> {
+        let row: Option<Row> = link
+            .ask(|connection| connection.exec_first(sql, ()))
+            .await?;
+        let bound = row.map(|row| lockstep_rows::bound_literals(&self.codec, &row));
+        Ok(bound.transpose()?)
     }
 
     /// Reads a chunk, and gives a position after which nothing that the chunk shows was logged.

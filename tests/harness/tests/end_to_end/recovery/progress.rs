@@ -233,12 +233,25 @@ async fn columns_that_a_rebuild_drops_are_kept_under_their_tables_name() -> Resu
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_follows_its_index_and_ignores_the_servers_limits_on_queries() -> Result<()> {
+    snapshot_in_few_reads("a INT, b INT, PRIMARY KEY (a DESC, b)", "id % 7", 3).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_snapshot_by_a_columns_prefix_sorts_only_its_chunks() -> Result<()> {
+    let columns = "a VARCHAR(99), b INT, PRIMARY KEY (a(12))";
+    snapshot_in_few_reads(columns, "MD5(id)", 4).await?;
+    let columns = "a VARBINARY(99), b INT, PRIMARY KEY (a(2), b)";
+    snapshot_in_few_reads(columns, "MD5(id)", 6).await
+}
+
+/// MySQL must read each row fewer than `most_reads` times.
+async fn snapshot_in_few_reads(columns: &str, first_value: &str, most_reads: u64) -> Result<()> {
     const ROWS: u64 = 20_000;
     let stack = Stack::start("index-order").await?;
     let mysql = stack.mysql.sql.clone();
     let table = format!(
-        "CREATE TABLE n (id INT PRIMARY KEY); {}; CREATE TABLE t (a INT, b INT, PRIMARY KEY (a DESC, b));
-         INSERT INTO t SELECT id % 7, id FROM n; DROP TABLE n",
+        "CREATE TABLE n (id INT PRIMARY KEY); {}; CREATE TABLE t ({columns});
+         INSERT INTO t SELECT {first_value}, id FROM n; DROP TABLE n",
         fill("n", ROWS)
     );
     let mut rig = Rig::on(stack, &table, "snapshot.chunk_rows = 500").await?;
@@ -257,7 +270,7 @@ async fn a_snapshot_follows_its_index_and_ignores_the_servers_limits_on_queries(
         .wait_for_doris("SELECT COUNT(*) FROM d.t", &ROWS.to_string())
         .await?;
     let read = rows_read().await? - before;
-    assert!(read < 3 * ROWS, "MySQL read {read} rows");
+    assert!(read < most_reads * ROWS, "MySQL read {read} rows");
     rig.verify().await?;
     mysql.execute("SET GLOBAL max_join_size = DEFAULT").await?;
     rig.finish().await

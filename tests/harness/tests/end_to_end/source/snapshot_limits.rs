@@ -5,6 +5,8 @@ use std::time::Instant;
 use anyhow::Result;
 use lockstep_harness::{Pipeline, Role, Stack};
 
+use crate::support::rig::Rig;
+
 const ROWS: u64 = 20_000;
 const CAPTURED: &str = "lockstep_capture_rows_total";
 
@@ -151,4 +153,38 @@ async fn snapshots_wait_for_the_sink_while_the_binlog_flows() -> Result<()> {
     assert!(!log.contains(" WARN "), "{log}");
     drop(pipeline);
     stack.finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn chunks_of_one_row_miss_none_whatever_a_keys_prefix_cuts_off() -> Result<()> {
+    let values = [
+        "'a'",
+        "'ab\\tx'",
+        "'Ac'",
+        "'ad  z'",
+        "'ßßßß'",
+        "'zz'",
+        "'ö😀😀😀'",
+        "'chx'",
+        "''",
+        "'c  h'",
+    ];
+    let rows = values.map(|value| format!("({value}, 1)")).join(", ");
+    let keys = [
+        ("VARCHAR(9) COLLATE utf8mb4_general_ci", "a(2)"),
+        ("VARCHAR(9) COLLATE utf8mb4_cs_0900_ai_ci", "a(2) DESC"),
+        ("CHAR(9) CHARSET utf16", "b DESC, a(3)"),
+        ("VARCHAR(9) COLLATE utf8mb4_bin", "a(2), b"),
+        ("BINARY(20)", "a(2)"),
+    ];
+    let mut tables = String::from("SET NAMES utf8mb4");
+    for (number, (kind, key)) in keys.iter().enumerate() {
+        tables += &format!(
+            "; CREATE TABLE t{number} (a {kind}, b INT, PRIMARY KEY ({key}));
+             INSERT INTO t{number} VALUES {rows}"
+        );
+    }
+    let mut rig = Rig::start(&tables, "snapshot.chunk_rows = 1").await?;
+    rig.pipeline.wait_until_equal().await?;
+    rig.finish().await
 }
