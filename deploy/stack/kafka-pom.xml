@@ -8,7 +8,8 @@
   <packaging>pom</packaging>
 
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <!-- 4.3.2 and 4.4.0 can leave a transaction open for good when a broker is killed. See docs/failures.md. -->
+    <kafka.version>4.2.2</kafka.version>
   </properties>
 
   <dependencies>

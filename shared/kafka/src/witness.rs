@@ -17,6 +17,13 @@ use crate::{Cluster, Leadership, Offsets};
 
 const PAUSE: Duration = Duration::from_secs(2);
 
+/// Whether records that were counted up to `written` are missing from a topic that has them up to
+/// `found`. A lost record takes its transaction's marker along, so a shortfall of one is only a marker,
+/// which Kafka 4.3 and 4.4 can leave out. The next commit then covers both transactions.
+fn has_lost_records(written: i64, found: i64) -> bool {
+    found + 1 < written
+}
+
 pub struct Witness {
     group: Offsets,
     topic: String,
@@ -38,7 +45,7 @@ impl Witness {
         let (group, place) = (Offsets::new(cluster, &leadership.role)?, [(topic, 0)]);
         let end = group.ends(&place)?[0];
         // A new cluster takes a while to serve groups, and a new topic has no note.
-        if end > 0 && group.committed(&place)?[0] > read {
+        if end > 0 && has_lost_records(group.committed(&place)?[0], read) {
             return Ok(None);
         }
         Ok(Some(Arc::new(Self {
@@ -91,5 +98,17 @@ impl Witness {
             self.commit(CommitMode::Sync);
         }
         is_short
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_that_was_never_written_is_no_loss() {
+        // A transaction of one record, with the marker before it, takes two offsets.
+        let losses = [10, 9, 8].map(|found| has_lost_records(10, found));
+        assert_eq!(losses, [false, false, true]);
     }
 }
