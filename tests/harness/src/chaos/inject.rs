@@ -131,7 +131,7 @@ impl Run<'_> {
     }
 
     async fn freeze_at(&mut self, fault: Fault, role: Role, place: &str) -> Result<()> {
-        if !self.stage.is_holding {
+        if !self.stage.may_stand_still() {
             self.pipeline.wait_until_applied().await?;
         }
         self.pipeline

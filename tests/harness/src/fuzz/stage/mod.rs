@@ -41,7 +41,7 @@ pub struct Stage {
     second_sink: Vec<Service>,
     replays: JoinSet<Result<Answer>>,
     /// Some table may be paused or parked until the stretch is closed.
-    pub is_holding: bool,
+    is_holding: bool,
 }
 
 impl Stage {
@@ -139,6 +139,11 @@ impl Stage {
 
     pub fn is_over(&self) -> bool {
         self.index == self.acts.len() || self.runs.iter().all(|run| run.verdict.is_some())
+    }
+
+    /// Whether some table may be waiting for its operator, who acts only when the stretch is closed.
+    pub fn may_stand_still(&self) -> bool {
+        self.is_holding || self.runs.iter().any(|run| run.model().may_park())
     }
 
     fn act(&self) -> Act {
