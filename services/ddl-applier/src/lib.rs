@@ -22,7 +22,7 @@ use anyhow::{Result, bail};
 use lockstep_config::{Config, TableFilter};
 use lockstep_control::DdlLog;
 use lockstep_doris::{Frontend, Sql, Strays};
-use lockstep_kafka::{Cluster, Follower, Leadership, Offsets, Pauses, Record, Sender};
+use lockstep_kafka::{Cluster, Leadership, Offsets, Pauses, Record, Sender};
 use lockstep_telemetry::metrics::{APPLIER_CHANGES, APPLIER_REPLAYED};
 use lockstep_telemetry::{Coded, Expiry, Fatal, Readiness};
 use lockstep_wire::{Code, Request};
@@ -40,6 +40,7 @@ pub use crate::plan::preview::{Preview, create_for_anyone};
 use crate::replay::Replays;
 use crate::schedule::dispatcher::Dispatcher;
 use crate::schedule::losses;
+use crate::schedule::requests::StandingRequests;
 use crate::schedule::settings::{publish_retention, request_rebuilds_for_settings};
 use crate::sink::barriers::Barriers;
 use crate::sink::late_loads::take_over_replays;
@@ -116,14 +117,17 @@ pub async fn run(
     let records = sink.history().records();
     tracing::info!("read {records_read} of the DDL topic's {records} records");
     losses::check_state(&sink)?;
-    let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
+    let mut requests = sink.store.request_skips.follower(&cluster)?;
+    let mut standing = StandingRequests::new(&config.doris.sink, &sink.store.request_skips);
     let mut asked = Vec::new();
-    let follow_requests = |record: Record, asked: &mut Vec<_>| {
+    let follow_requests = |record: Record, standing: &mut StandingRequests, asked: &mut Vec<_>| {
+        let request = record.request();
+        standing.note(record.offset, request.as_ref());
         if let Some(Request::Replay {
             sink,
             table,
             since_ms,
-        }) = record.request()
+        }) = request
             && sink == *config.doris.sink
         {
             asked.push((record.offset, table, since_ms));
@@ -132,9 +136,14 @@ pub async fn run(
             .send_if_modified(|pauses| pauses.follow(&record));
         leadership.check(&record)
     };
+    let mut requests_read = 0;
     requests
-        .catch_up(|record| follow_requests(record, &mut asked))
+        .catch_up(|record| {
+            requests_read += 1;
+            follow_requests(record, &mut standing, &mut asked)
+        })
         .await?;
+    tracing::info!("read {requests_read} requests");
     request_rebuilds_for_settings(&sink).await?;
     publish_retention(&sink).await?;
     let mut drift = JoinSet::new();
@@ -155,11 +164,16 @@ pub async fn run(
             for (request, table, since_ms) in asked.drain(..) {
                 replays.start(request, table, since_ms);
             }
+            let is_replayed =
+                |table, request| (sink.store.get(table)).is_none_or(|it| it.has_replayed(request));
+            if let Some((skips, replayed)) = standing.take_skips(is_replayed) {
+                sink.store.skip_requests(&skips, &replayed).await?;
+            }
             tokio::select! {
                 // Every step is recorded and can be resumed, so there is nothing to drain.
                 () = shutdown.cancelled() => return Ok(()),
                 entry = log.next() => dispatcher.read(entry?)?,
-                request = requests.next() => follow_requests(request?, &mut asked)?,
+                request = requests.next() => follow_requests(request?, &mut standing, &mut asked)?,
                 Some(ended) = replays.running.join_next() => ended??,
                 ended = dispatcher.next_ended() => ended?,
                 Some(failed) = drift.join_next() => match failed?? {},

@@ -53,7 +53,7 @@ pub async fn run(
     let mut writer = Writer::new(config, &cluster, frontend)?;
     let mut states = Follower::start(&cluster, &state_topic)?;
     states.catch_up(|record| writer.learn(&record)).await?;
-    let mut requests = Follower::start(&cluster, &cluster.topics.requests())?;
+    let mut requests = writer.request_skips.follower(&cluster)?;
     requests
         .read_all(|record| writer.follow_pauses(&record))
         .await?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_config::Config;
-use lockstep_control::StateRecord;
+use lockstep_control::{RequestSkips, StateRecord};
 use lockstep_doris::Frontend;
 use lockstep_kafka::{Cluster, Record, Sender};
 use lockstep_loads::Loads;
@@ -58,6 +58,7 @@ pub struct Writer<'a> {
     handover: Option<Handover>,
     series: Expiry,
     idle_pause: Option<IdlePause>,
+    pub request_skips: RequestSkips,
     topics_changed: bool,
     /// Whether an offset may have become safe since the last commit.
     progressed: bool,
@@ -84,6 +85,7 @@ impl<'a> Writer<'a> {
             handover: None,
             series: Expiry::of(&[&WRITER_ROWS, &WRITER_FAILURES]),
             idle_pause: None,
+            request_skips: RequestSkips::default(),
             topics_changed: false,
             progressed: false,
             last_commit: Instant::now(),
@@ -100,6 +102,7 @@ impl<'a> Writer<'a> {
             Some(StateRecord::Forgotten(range)) => {
                 self.topics_changed |= self.loader.forget(range)?;
             }
+            Some(StateRecord::RequestSkips(skips)) => self.request_skips = skips,
             _ => return Ok(()),
         }
         self.progressed = true;

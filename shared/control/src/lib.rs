@@ -10,8 +10,8 @@ pub use history::{Entry, Place, Schema, SchemaHistory, Snapshot, Successions, Ta
 pub use log::DdlLog;
 pub use route::{Route, Shortfall, route, spans, topic_end};
 pub use state::{
-    Applied, Forgotten, IdRange, Outcome, Replay, SinkState, SinkTable, Skips, Stage, StateRecord,
-    Stretch, TableProgress, Write,
+    Applied, Forgotten, IdRange, Outcome, Replay, RequestSkips, SinkState, SinkTable, Skips, Stage,
+    StateRecord, Stretch, TableProgress, Write,
 };
 
 /// Nothing in this many of the latest DDL records is forgotten, so that the status page can show

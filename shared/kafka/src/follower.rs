@@ -49,6 +49,12 @@ impl Follower {
         Self::open(cluster, topic, 0, "read_committed", skips)
     }
 
+    /// This follower begins with the record before `next`, or with the first if the topic has lost
+    /// that one.
+    pub fn after(cluster: &Cluster, topic: &str, next: i64) -> Result<Self> {
+        Self::skipping(cluster, topic, std::iter::once(0..next - 1).collect())
+    }
+
     /// This follower also gives the records of open and aborted transactions, so none of those
     /// holds it up.
     pub fn of_all_records(cluster: &Cluster, topic: &str, offset: i64) -> Result<Self> {

@@ -4,15 +4,19 @@
 //! wins. Kafka's fencing alone cannot tell: it also hits a transaction that timed out, and a
 //! replaced process that starts over would fence its successor in turn.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
 use lockstep_telemetry::Fatal;
 use lockstep_wire::{Code, Request};
 
-use crate::{Cluster, Follower, Record, Sender};
+use crate::{Cluster, Follower, Offsets, Record, Sender};
 
 pub static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+
+/// For each role, where the requests topic ended before this process first claimed it.
+static BEFORE_CLAIM: Mutex<BTreeMap<String, i64>> = Mutex::new(BTreeMap::new());
 
 pub struct Leadership {
     pub(crate) role: String,
@@ -27,7 +31,12 @@ impl Leadership {
             role: cluster.topics.control(role),
             since: None,
         };
-        let mut requests = Follower::start(cluster, &cluster.topics.requests())?;
+        let topic = cluster.topics.requests();
+        let end = Offsets::of_committed_records(cluster)?.ends(&[(&topic, 0)])?[0];
+        let before_claim = *(BEFORE_CLAIM.lock().expect("never poisoned"))
+            .entry(leadership.role.clone())
+            .or_insert(end);
+        let mut requests = Follower::after(cluster, &topic, before_claim)?;
         requests
             .catch_up(|record| leadership.follow(&record))
             .await?;

@@ -39,10 +39,12 @@ impl Requests {
 
 /// The requests that a start must carry out, and the follower that gives the later ones.
 pub async fn pending_requests(cluster: &Cluster, head: &Head) -> Result<(Follower, Vec<Record>)> {
-    let (mut requests, mut pending) = (
-        Follower::start(cluster, &cluster.topics.requests())?,
-        Vec::new(),
-    );
+    // The checkpoint of release 0.1.0 has neither the deferred requests nor those for old values.
+    let first = head.deferred_requests.as_ref().map_or(0, |deferred| {
+        deferred.first().copied().unwrap_or(head.next_request)
+    });
+    let mut requests = Follower::after(cluster, &cluster.topics.requests(), first)?;
+    let mut pending = Vec::new();
     let keep = |record: Record| {
         if is_pending(&record, head.next_request, head.deferred_requests.as_ref())
             || wants_old_values(&record).is_some()

@@ -132,6 +132,7 @@ impl View {
         // Reading can take longer than a report lives, and that must not make a running service
         // look absent.
         let oldest = unix_millis() - Report::LIFETIME.as_millis() as u64;
+        let forgotten = self.state.forgotten.clone();
         let mut followers = std::mem::take(&mut self.followers);
         for (topic, name, follower) in followers
             .iter_mut()
@@ -141,18 +142,12 @@ impl View {
                 .description()
                 .is_some()
             {
-                let start = if let Topic::Reports = topic {
-                    self.committed_records
-                        .at_time(&[(name, 0)], oldest as i64)?[0]
-                } else {
-                    0
-                };
-                *follower = Some(Follower::start_at(&self.cluster, name, start)?);
+                *follower = Some(self.open_follower(*topic, name, oldest).await?);
             }
         }
         let mut log = match self.log.take() {
             Some(log) => Some(log),
-            None => self.open_log(&mut followers).await?,
+            None => self.open_log()?,
         };
         let open = followers.iter_mut().filter_map(|(topic, name, follower)| {
             Some(((name.as_str(), 0), (*topic, follower.as_mut()?)))
@@ -166,7 +161,6 @@ impl View {
         if let Some((log, &end)) = log.as_mut().zip(ends.last()) {
             log.read_to(end, |entry| self.follow_ddl(entry)).await?;
         }
-        let forgotten = self.state.forgotten.clone();
         for (end, (topic, follower)) in ends.into_iter().zip(open) {
             follower
                 .read_to(end, |record| self.follow(topic, record))
@@ -183,8 +177,29 @@ impl View {
         Ok(())
     }
 
+    /// The sink's state is read at once, because it tells which requests and DDL records need no
+    /// reading. `oldest` is the time of the first report that counts.
+    async fn open_follower(&mut self, topic: Topic, name: &str, oldest: u64) -> Result<Follower> {
+        let place = [(name, 0)];
+        match topic {
+            Topic::Checkpoint => Follower::start(&self.cluster, name),
+            Topic::State => {
+                let mut follower = Follower::start(&self.cluster, name)?;
+                let end = self.committed_records.ends(&place)?[0];
+                let follow = |record| self.state.follow(record);
+                follower.read_to(end, follow).await?;
+                Ok(follower)
+            }
+            Topic::Requests => self.state.request_skips.follower(&self.cluster),
+            Topic::Reports => {
+                let start = self.committed_records.at_time(&place, oldest as i64)?[0];
+                Follower::start_at(&self.cluster, name, start)
+            }
+        }
+    }
+
     /// Gives `None` while there is no DDL topic.
-    async fn open_log(&mut self, followers: &mut Followers) -> Result<Option<DdlLog>> {
+    fn open_log(&self) -> Result<Option<DdlLog>> {
         let topic = self.cluster.topics.ddl();
         if self.cluster.admin.describe(&[&topic])?[0]
             .description()
@@ -194,14 +209,6 @@ impl View {
         }
         if self.keeps_the_past {
             return DdlLog::whole(&self.cluster).map(Some);
-        }
-        // The sink's state tells which records need no reading.
-        for (topic, name, follower) in followers {
-            if let (Topic::State, Some(follower)) = (topic, follower) {
-                let end = self.committed_records.ends(&[(name, 0)])?[0];
-                let follow = |record| self.state.follow(record);
-                follower.read_to(end, follow).await?;
-            }
         }
         let (skips, forgotten) = (self.state.skips.clone(), self.state.forgotten.clone());
         DdlLog::without(&self.cluster, skips, forgotten).map(Some)

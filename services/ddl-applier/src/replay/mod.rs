@@ -68,17 +68,10 @@ impl Replays {
 
     /// Starts or resumes the replay that the request at this offset asks for, unless it is over.
     pub fn start(&mut self, request: i64, table: TableId, since_ms: Option<i64>) {
-        let Some(Stored {
-            writers, replay, ..
-        }) = self.sink.store.get(table)
-        else {
+        let stored = self.sink.store.get(table);
+        let Some(Stored { writers, .. }) = stored.filter(|it| !it.has_replayed(request)) else {
             return;
         };
-        if replay.is_some_and(|known| {
-            known.request > request || known.request == request && !known.is_running()
-        }) {
-            return;
-        }
         let (sink, offsets, name) = (self.sink.clone(), self.offsets.clone(), writers.name);
         let (slots, done) = (self.slots.clone(), Latch::new());
         self.latest.retain(|_, latest| !latest.is_cancelled());

@@ -8,6 +8,7 @@ pub mod job;
 pub mod losses;
 pub mod phases;
 pub mod predecessor;
+pub mod requests;
 pub mod settings;
 pub mod timeline;
 pub mod transfer;

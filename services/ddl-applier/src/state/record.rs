@@ -85,6 +85,13 @@ impl Stored {
             .or(is_renamed.then_some("its name in Doris changed"))
     }
 
+    /// Whether the replay that the request at this offset asks for is over, or a later one has begun.
+    pub fn has_replayed(&self, request: i64) -> bool {
+        self.replay.as_ref().is_some_and(|known| {
+            known.request > request || known.request == request && !known.is_running()
+        })
+    }
+
     /// The version up to which the sink needs only the table's latest fresh start.
     pub fn done_through(&self, latest: SchemaVersion) -> SchemaVersion {
         if self.is_left_out() {

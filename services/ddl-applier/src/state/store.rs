@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Context, Result, anyhow};
 use lockstep_config::Config;
-use lockstep_control::{Applied, Forgotten, Place, SinkState, SinkTable, Skips, Write};
+use lockstep_control::{
+    Applied, Forgotten, Place, RequestSkips, SinkState, SinkTable, Skips, Write,
+};
 use lockstep_kafka::{Cluster, Follower, Leadership, TopicKind, Transactions, Witness};
 use lockstep_table::TableName;
 use lockstep_telemetry::Fatal;
@@ -23,7 +25,7 @@ struct Records {
     bound: Vec<TableId>,
     forgotten: Forgotten,
     skips: Skips,
-    /// These store a change of `forgotten` and `skips`, and go into the next commit.
+    /// These store what is forgotten and skipped, and go into the next commit.
     unsaved: Vec<Write>,
 }
 
@@ -36,6 +38,8 @@ pub struct Store {
     pub witness: Arc<Witness>,
     /// The sink had never had a table when this was opened.
     pub is_new: bool,
+    /// As they were when this was opened.
+    pub request_skips: RequestSkips,
 }
 
 impl Store {
@@ -69,6 +73,7 @@ impl Store {
         let store = Self {
             tables: Arc::new(Mutex::new(records)),
             is_new,
+            request_skips: state.request_skips,
             saves,
             witness,
         };
@@ -180,6 +185,17 @@ impl Store {
             self.save(Vec::new()).await?;
         }
         Ok(())
+    }
+
+    /// Commits the skips, together with the records of those `tables` that the sink has.
+    pub async fn skip_requests(&self, skips: &RequestSkips, tables: &[TableId]) -> Result<()> {
+        {
+            let records = &mut *self.tables.lock().expect("never poisoned");
+            let known = tables.iter().filter(|it| records.by_id.contains_key(it));
+            records.bound.extend(known);
+            records.unsaved.push(skips.write());
+        }
+        self.save(Vec::new()).await
     }
 
     /// Commits the tables' records in one transaction.

@@ -5,6 +5,7 @@ mod forgotten;
 mod outcome;
 mod progress;
 mod replay;
+mod request_skips;
 mod skips;
 mod table;
 
@@ -19,6 +20,7 @@ pub use self::forgotten::{Forgotten, IdRange};
 pub use self::outcome::Outcome;
 pub use self::progress::TableProgress;
 pub use self::replay::{Replay, Stage};
+pub use self::request_skips::RequestSkips;
 pub use self::skips::{Skips, Stretch};
 pub use self::table::SinkTable;
 
@@ -30,6 +32,7 @@ pub enum StateRecord {
     Applied(Applied),
     Forgotten(IdRange),
     Skip(Stretch),
+    RequestSkips(RequestSkips),
 }
 
 impl StateRecord {
@@ -43,6 +46,7 @@ impl StateRecord {
             None => Self::Table(decode(value)?),
             Some((IdRange::KIND, _)) => Self::Forgotten(decode(value)?),
             Some((Stretch::KIND, _)) => Self::Skip(decode(value)?),
+            Some((RequestSkips::KIND, _)) => Self::RequestSkips(decode(value)?),
             Some(_) => Self::Applied(decode(value)?),
         }))
     }
@@ -55,6 +59,7 @@ pub struct SinkState {
     applied: HashMap<String, Applied>,
     pub forgotten: Forgotten,
     pub skips: Skips,
+    pub request_skips: RequestSkips,
 }
 
 impl SinkState {
@@ -68,6 +73,7 @@ impl SinkState {
             }
             Some(StateRecord::Forgotten(range)) => self.forgotten.add(range),
             Some(StateRecord::Skip(stretch)) => self.skips.add(stretch),
+            Some(StateRecord::RequestSkips(skips)) => self.request_skips = skips,
             None => {
                 if let Ok(id) = record.key.parse() {
                     self.tables.remove(&TableId(id));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use lockstep_harness::Role;
 use lockstep_harness::upgrade::records;
 use rdkafka::ClientConfig;
@@ -13,17 +14,31 @@ use crate::support::rig::Rig;
 
 /// Gives its offset.
 async fn produce(rig: &Rig, topic: &str, key: &str, value: &Value) -> Result<i64> {
+    produce_times(rig, topic, key, value, 1).await
+}
+
+/// Gives the last one's offset.
+pub async fn produce_times(
+    rig: &Rig,
+    topic: &str,
+    key: &str,
+    value: &Value,
+    times: usize,
+) -> Result<i64> {
     let producer: FutureProducer = ClientConfig::new()
         .set("bootstrap.servers", rig.stack.kafka.brokers())
         .create()?;
     let (topic, value) = (format!("{}.{topic}", rig.pipeline.name), value.to_string());
-    let sent = producer
-        .send(
-            FutureRecord::to(&topic).key(key).payload(&value),
-            Duration::from_secs(60),
-        )
-        .await;
-    Ok(sent.map_err(|(error, _)| error)?.offset)
+    let send = |_| {
+        let record = FutureRecord::to(&topic).key(key).payload(&value);
+        producer.send(record, Duration::from_secs(60))
+    };
+    let sent = try_join_all((0..times).map(send)).await;
+    let offsets = sent.map_err(|(error, _)| error)?.into_iter();
+    offsets
+        .map(|it| it.offset)
+        .max()
+        .context("nothing was sent")
 }
 
 async fn stop_capture(rig: &mut Rig) -> Result<Value> {

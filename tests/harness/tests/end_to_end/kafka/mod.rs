@@ -3,7 +3,7 @@
 pub mod admin;
 mod faults;
 mod hosted;
-mod later_requests;
+pub mod later_requests;
 mod lost_records;
 mod many_tables;
 pub mod records;

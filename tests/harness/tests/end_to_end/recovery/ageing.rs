@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use lockstep_harness::{Pipeline, Role, Stack};
+use serde_json::json;
 
+use crate::kafka::later_requests::produce_times;
 use crate::kafka::records::raw;
+use crate::support::rig::Rig;
 
 const DROPPED_TABLES: usize = 30;
 /// They leave a stretch of the DDL topic that is long enough to seek over.
@@ -94,4 +97,43 @@ async fn dropped_tables_and_old_versions_are_forgotten_and_never_come_back() -> 
     pipeline.wait_until_applied().await?;
     assert_eq!(pipeline.repeat_snapshots().await?, 0);
     stack.finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn old_requests_are_not_read_again_while_a_pause_among_them_stands() -> Result<()> {
+    let mut rig = Rig::start(
+        "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE u LIKE t",
+        "",
+    )
+    .await?;
+    rig.pipeline.command(&["wait"]).await?;
+    let claims = async |rig: &Rig| {
+        let claim = json!({"format": 1, "kind": "claim", "role": "old", "process": "old"});
+        produce_times(rig, "requests", "", &claim, 1000).await
+    };
+    claims(&rig).await?;
+    rig.pipeline.command(&["pause", "d.*"]).await?;
+    claims(&rig).await?;
+    rig.pipeline.command(&["resume", "d.u"]).await?;
+    claims(&rig).await?;
+    rig.restart().await?;
+    rig.run("INSERT INTO u VALUES (1)").await?;
+    rig.pipeline.command(&["wait", "d.u"]).await?;
+
+    rig.restart().await?;
+    let log = rig.pipeline.service(Role::Applier).log();
+    let (before, _) = log.rsplit_once(" requests").context("no count")?;
+    let read: usize = before.rsplit(' ').next().unwrap_or_default().parse()?;
+    assert!(read < 210, "the applier has read {read} requests");
+    rig.run("INSERT INTO t VALUES (2); INSERT INTO u VALUES (2)")
+        .await?;
+    rig.pipeline.command(&["wait", "d.u"]).await?;
+    rig.pipeline
+        .wait_for_status("d.t", |table| table["state"] == "paused")
+        .await?;
+    let rows: u64 = rig.stack.doris.sql.one("SELECT COUNT(*) FROM d.t").await?;
+    assert_eq!(rows, 0);
+    rig.pipeline.command(&["resume", "d.t"]).await?;
+    rig.pipeline.wait_until_equal().await?;
+    rig.finish().await
 }
