@@ -144,11 +144,16 @@ pub fn is_scratch_table(purpose: &str, name: &TableName) -> bool {
 /// A name for data that a policy keeps apart from `table`, such as `orders_dropped_20240229__` and
 /// a hash.
 pub fn kept_table(table: &TableName, what: &str, since: Sequence) -> TableName {
+    kept_part(table, "", what, since)
+}
+
+/// Does as `kept_table` for the data of one shard, of which one statement can change several.
+pub fn kept_part(table: &TableName, origin: &str, what: &str, since: Sequence) -> TableName {
     let day = jiff::Timestamp::from_millisecond(since.unix_millis() as i64).unwrap_or_default();
     let stem = format!("{:.32}_{what}_{}", table.table, day.strftime("%Y%m%d"));
     TableName::new(
         &table.database,
-        mapped(&stem, &format!("{} {}", table.table, since.0)),
+        mapped(&stem, &format!("{} {}{origin}", table.table, since.0)),
     )
 }
 

@@ -15,7 +15,7 @@ use super::ancestors;
 use super::catalog::Catalog;
 use super::entry::Entry;
 use super::masks::guard::{self, Arrival};
-use super::masks::{self, Doubt};
+use super::masks::{self, Doubt, Masks};
 use super::need::Need;
 use super::pending_change::PendingChange;
 
@@ -478,7 +478,7 @@ impl Edit<'_> {
                 entry.request_snapshot(Cause::Added, "the table took a captured name");
                 self.catalog.unmeasured.push(name.clone());
             }
-            if let Some(action) = action(&entry, &name, effect) {
+            if let Some(action) = action(&entry, &name, effect, &self.catalog.masks) {
                 let (before, definition) =
                     (entry.published().cloned(), entry.definition_for_sinks());
                 self.outcome.pending_changes.push(PendingChange {
@@ -502,7 +502,15 @@ impl Edit<'_> {
     }
 }
 
-fn action(entry: &Entry, name: &TableName, effect: Effect) -> Option<Action> {
+/// Whether the sinks have values that are to be masked, which no copy of their columns may outlast.
+fn awaits_mask(entry: &Entry, name: &TableName, masks: &Masks) -> bool {
+    let announced = entry.definition_for_sinks();
+    let former = entry.published().map(|published| &published.name);
+    let mut due = (former.into_iter().chain([name])).flat_map(|it| masks.masked(it, &announced));
+    due.any(|masked| announced.mask_of(masked.column).is_none())
+}
+
+fn action(entry: &Entry, name: &TableName, effect: Effect, masks: &Masks) -> Option<Action> {
     // No snapshot tells how rows went missing, which a sink that keeps them must know.
     let removes_rows = matches!(effect, Effect::Truncated | Effect::PartitionRemoved);
     if entry.state().is_suspended() && !removes_rows
@@ -516,7 +524,7 @@ fn action(entry: &Entry, name: &TableName, effect: Effect) -> Option<Action> {
             renamed || entry.published().is_some() && matches!(effect, Effect::ColumnsMoved);
         return has_news.then(|| Action::Alter {
             fills: BTreeMap::new(),
-            may_hide_drops: entry.may_hide_drops(),
+            may_hide_drops: entry.may_hide_drops() && !awaits_mask(entry, name, masks),
         });
     }
     Some(match effect {

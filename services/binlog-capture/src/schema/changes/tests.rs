@@ -363,3 +363,13 @@ fn a_rename_before_the_snapshot_of_a_cut_over_tells_that_columns_may_be_gone() {
         assert_eq!(told[0].action, wanted, "{edit}");
     }
 }
+
+#[test]
+fn no_sink_is_told_to_copy_columns_that_await_their_mask() {
+    let mut rehearsal = Rehearsal::new("", A);
+    let catalog = &mut rehearsal.catalog;
+    catalog.invalidate_schema(&crate::rehearsal::name("a"), Cause::Unresolved, "a gap");
+    rehearsal.restart("{'match': 'd.a', 'mask_columns': 'v'}");
+    let told = rehearsal.pending_changes("RENAME TABLE a TO b");
+    assert_eq!(told[0].action, Action::alter(BTreeMap::new()));
+}

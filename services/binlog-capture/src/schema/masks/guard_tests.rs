@@ -315,6 +315,18 @@ fn a_table_that_is_copied_or_renamed_unread_keeps_the_masks() {
 }
 
 #[test]
+fn a_mask_finds_no_column_in_a_table_that_is_renamed_before_its_first_read() {
+    for (columns, wanted) in [(PEOPLE, ""), (RENAMED, "free")] {
+        let rehearsal = &mut Rehearsal::new(PHONE, &format!("CREATE TABLE orders ({ORDERS})"));
+        let catalog = &mut rehearsal.catalog;
+        catalog.invalidate_schema(&name("people"), Cause::Initial, "first start");
+        rehearsal.run("RENAME TABLE people TO free");
+        assert_eq!(held(rehearsal.read("free", columns)), wanted);
+        assert_eq!(masked(rehearsal, "free").is_empty(), columns == RENAMED);
+    }
+}
+
+#[test]
 fn a_drop_that_a_resync_overtook_leaves_no_table_missing() {
     let rehearsal = &mut start(PHONE);
     rehearsal.run(&format!("CREATE TABLE twin ({PEOPLE})"));

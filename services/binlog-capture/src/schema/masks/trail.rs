@@ -91,7 +91,10 @@ impl Trail {
         for masked in &definition.masked {
             for found in masks.matches_behind(masked) {
                 self.patterns.insert(found.0.clone());
-                self.matches.insert(found);
+                // A table that is yet to be read may lack the column.
+                if !definition.columns.is_empty() {
+                    self.matches.insert(found);
+                }
             }
         }
     }

@@ -126,8 +126,9 @@ pub fn plan_column_copies(mut draft: Draft, holder: Holder) -> Option<Plan> {
             Some(shadow) if shadow.name == source.name => (&context.name, "columns_unfinished"),
             _ => (&source.name, "columns"),
         };
+        let origin = targets.shard.as_ref().map_or("", |shard| &shard.origin);
         let copy = DorisTable {
-            name: names::kept_table(stem, what, sequence),
+            name: names::kept_part(stem, origin, what, sequence),
             layout,
         };
         tracing::info!(table = %change.name, "dropped columns are kept in Doris table {}", copy.name);
