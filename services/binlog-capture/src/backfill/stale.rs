@@ -219,8 +219,10 @@ impl StaleKeys {
         !self.unsaved.is_empty()
     }
 
-    /// Restores, after a restart, the time since which the table's keys have waited.
-    pub fn backdate(&mut self, id: TableId, since: Sequence) {
+    /// Takes up the checkpoint's record of the table, once its keys are added again. A snapshot may
+    /// have taken their place, and then the next commit must delete the record.
+    pub fn resume(&mut self, id: TableId, since: Sequence) {
+        self.unsaved.insert(id);
         self.tables
             .entry(id)
             .and_modify(|table| table.since[0] = since);
@@ -271,6 +273,13 @@ mod tests {
         assert_eq!(stale.ask(ID, 2), [b"a"]);
         stale.finish(ID);
         assert_eq!((stale.table_count(), stale.bytes), (0, 0));
+    }
+
+    #[test]
+    fn a_stored_set_is_deleted_if_none_of_its_keys_waits_after_a_restart() {
+        let mut stale = StaleKeys::new(1 << 20);
+        stale.resume(ID, Sequence(5));
+        assert_eq!(stale.take_unsaved(Sequence(9)), [(ID, None)]);
     }
 
     #[test]

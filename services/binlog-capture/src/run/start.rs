@@ -298,6 +298,6 @@ fn resume_rereads(durable: &mut Durable, stale_keys: HashMap<TableId, (Sequence,
                     .mark_stale(&mut durable.catalog, table, name, key.as_bytes());
             }
         }
-        durable.snapshots.stale.backdate(table, since);
+        durable.snapshots.stale.resume(table, since);
     }
 }
