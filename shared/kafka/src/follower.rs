@@ -32,6 +32,8 @@ enum Item {
 pub struct Follower {
     topic: Arc<str>,
     records: mpsc::Receiver<Result<Item>>,
+    /// A record that has arrived, and lay past the end of the last read.
+    held: Option<Record>,
     next_offset: i64,
 }
 
@@ -137,6 +139,7 @@ impl Follower {
         Ok(Self {
             topic: topic.into(),
             records,
+            held: None,
             next_offset: offset,
         })
     }
@@ -146,7 +149,8 @@ impl Follower {
         self.read(None, each).await
     }
 
-    /// Passes on the records before `end`.
+    /// Passes on the records before `end`, and no later one. So an end of what is committed gives
+    /// whole transactions.
     pub async fn read_to(
         &mut self,
         end: i64,
@@ -168,6 +172,11 @@ impl Follower {
                 );
             };
             match item? {
+                // The offsets before the end may be a transaction's marker, which never arrives.
+                Some(record) if end.is_some_and(|end| record.offset >= end) => {
+                    self.next_offset = record.offset;
+                    self.held = Some(record);
+                }
                 Some(record @ Record { offset, .. }) => {
                     each(record).with_context(|| format!("topic {topic}, offset {offset}"))?
                 }
@@ -198,7 +207,7 @@ impl Follower {
 
     /// The next record, if one has already arrived.
     pub fn try_next(&mut self) -> Result<Option<Record>> {
-        while let Ok(item) = self.records.try_recv() {
+        while let Some(item) = self.arrived() {
             if let Some(record) = self.pass(item)? {
                 return Ok(Some(record));
             }
@@ -207,13 +216,23 @@ impl Follower {
     }
 
     async fn receive(&mut self) -> Result<Option<Record>> {
-        let item = self
-            .records
-            .recv()
-            .await
-            .context("the reader ended")
-            .flatten();
+        let item = match self.arrived() {
+            Some(item) => item,
+            None => self
+                .records
+                .recv()
+                .await
+                .context("the reader ended")
+                .flatten(),
+        };
         self.pass(item)
+    }
+
+    fn arrived(&mut self) -> Option<Result<Item>> {
+        match self.held.take() {
+            Some(record) => Some(Ok(Item::Record(record))),
+            None => self.records.try_recv().ok(),
+        }
     }
 
     fn pass(&mut self, item: Result<Item>) -> Result<Option<Record>> {
@@ -232,4 +251,55 @@ fn skip_end(skips: &mut VecDeque<Range<i64>>, offset: i64) -> Option<i64> {
     while skips.pop_front_if(|skip| skip.end <= offset).is_some() {}
     let skip = skips.front().filter(|skip| skip.contains(&offset))?;
     Some(skip.end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two transactions that came in one fetch. Their markers have the offsets 2 and 5.
+    fn follower() -> Follower {
+        let (sender, records) = mpsc::channel(8);
+        for offset in [0, 1, 3, 4] {
+            let record = Record {
+                offset,
+                key: String::new(),
+                value: None,
+            };
+            sender.try_send(Ok(Item::Record(record))).unwrap();
+        }
+        sender.try_send(Ok(Item::End(6))).unwrap();
+        Follower {
+            topic: "t".into(),
+            records,
+            held: None,
+            next_offset: 0,
+        }
+    }
+
+    async fn offsets_before(follower: &mut Follower, end: i64) -> Vec<i64> {
+        let mut offsets = Vec::new();
+        let each = |record: Record| {
+            offsets.push(record.offset);
+            Ok(())
+        };
+        follower.read_to(end, each).await.unwrap();
+        offsets
+    }
+
+    #[tokio::test]
+    async fn a_read_to_the_end_of_a_transaction_takes_nothing_of_the_next() {
+        let mut follower = follower();
+        assert_eq!(offsets_before(&mut follower, 3).await, [0, 1]);
+        assert_eq!(offsets_before(&mut follower, 3).await, [0; 0]);
+        assert_eq!(offsets_before(&mut follower, 6).await, [3, 4]);
+    }
+
+    #[tokio::test]
+    async fn the_record_that_ended_a_read_comes_next() {
+        let mut follower = follower();
+        offsets_before(&mut follower, 3).await;
+        assert_eq!(follower.try_next().unwrap().unwrap().offset, 3);
+        assert_eq!(follower.next().await.unwrap().offset, 4);
+    }
 }
