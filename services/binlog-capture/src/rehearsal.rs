@@ -89,6 +89,7 @@ impl Rehearsal {
                 definition,
                 barrier: None,
                 action,
+                former_names: Vec::new(),
             });
         });
     }

@@ -9,6 +9,7 @@ mod engine;
 mod masked;
 mod name;
 mod packed;
+pub mod renames;
 mod zone;
 
 pub use case::{by_seniority, fold_as_doris, fold_as_mysql, rank_twins, same_column};

@@ -31,6 +31,10 @@ pub struct TableChange {
     #[serde(rename = "fence")]
     pub barrier: Option<Barrier>,
     pub action: Action,
+    /// A snapshot's begin has the table's earlier names that no record has told of, because it had
+    /// no id then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<TableName>,
 }
 
 /// Where the table's earlier rows end, by partition.

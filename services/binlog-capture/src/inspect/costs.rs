@@ -89,6 +89,7 @@ fn streaming(name: &TableName, definition: &TableDef, policy: &Policy) -> Entry 
         definition: entry.definition.clone(),
         barrier: None,
         action: Action::Create,
+        former_names: Vec::new(),
     });
     let key = definition.key();
     let partition = policy

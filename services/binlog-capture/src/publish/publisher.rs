@@ -291,6 +291,7 @@ impl Publisher {
                 definition,
                 barrier,
                 action,
+                former_names: Vec::new(),
             });
         }
         Ok((changes, faults))

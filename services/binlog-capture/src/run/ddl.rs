@@ -93,8 +93,13 @@ impl DdlPublisher<'_, '_> {
             publisher.row_topics.open(topics).await?;
         }
         publisher.clock.observe(lockstep_wire::unix_millis());
-        let (changes, faults) = publisher.prepare(pending_changes).await?;
-        for change in &changes {
+        let (mut changes, faults) = publisher.prepare(pending_changes).await?;
+        for change in &mut changes {
+            if let (Action::SnapshotBegin { .. }, Some(entry)) =
+                (&change.action, catalog.get(&change.name))
+            {
+                change.former_names = entry.former_names().into();
+            }
             snapshots.note_change(change);
             let clock = &mut publisher.clock;
             Planner {

@@ -245,6 +245,7 @@ mod tests {
                 definition,
                 barrier: None,
                 action,
+                former_names: Vec::new(),
             };
             entry.follow(&change);
         }

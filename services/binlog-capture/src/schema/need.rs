@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use lockstep_table::TableName;
 use lockstep_wire::{Action, Cause};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,8 @@ pub struct Need {
     pub reason: String,
     /// The definition as the server printed it, if that is where it came from.
     pub statement: String,
+    /// The table's earlier names that no record has told of.
+    pub former_names: Vec<TableName>,
 }
 
 impl Need {
@@ -23,6 +26,7 @@ impl Need {
             also: BTreeSet::new(),
             reason: reason.into(),
             statement: String::new(),
+            former_names: Vec::new(),
         }
     }
 
@@ -38,6 +42,7 @@ impl Need {
         if cause > self.cause {
             *self = Self {
                 also: self.causes().collect(),
+                former_names: std::mem::take(&mut self.former_names),
                 ..Self::new(cause, reason)
             };
         } else if cause < self.cause {

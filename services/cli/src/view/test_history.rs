@@ -25,6 +25,7 @@ pub fn history_of(records: &[&[(u64, &str, &str)]]) -> SchemaHistory {
                 "drop" => Action::Drop,
                 _ => Action::alter(Default::default()),
             },
+            former_names: Vec::new(),
         });
         let record = DdlRecord {
             sequence: Sequence(1),

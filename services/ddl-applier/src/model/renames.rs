@@ -6,58 +6,11 @@
 
 use lockstep_config::{Policy, Table};
 use lockstep_table::TableName;
-
-/// What one statement does to a table's name.
-pub struct Move {
-    pub from: TableName,
-    /// It is absent if the table was dropped or left the filter.
-    pub to: Option<TableName>,
-    /// The former names whose `keep_on` and `soft_delete` the table has.
-    pub retained_as: Vec<TableName>,
-}
-
-impl Move {
-    fn takes(&self, name: &TableName) -> bool {
-        self.to.as_ref() == Some(name) && self.from != *name
-    }
-}
-
-/// The place of the table that the one at `place` replaces in a cut-over. A swap or a longer
-/// rotation is none.
-pub fn replaced_by(moves: &[Move], place: usize) -> Option<usize> {
-    let successor = &moves[place];
-    successor.to.as_ref().filter(|to| **to != successor.from)?;
-    let holder = moves
-        .iter()
-        .position(|holder| successor.takes(&holder.from))?;
-    let goes_on = moves
-        .iter()
-        .any(|other| other.takes(&successor.from) || moves[holder].takes(&other.from));
-    (!goes_on).then_some(holder)
-}
+use lockstep_table::renames::{Move, former_names};
 
 /// Each table's `retained_as` after the statement.
 pub fn retained_names(moves: &[Move], sections: &[Table]) -> Vec<Vec<TableName>> {
-    let mut all: Vec<_> = moves.iter().map(|it| it.retained_as.clone()).collect();
-    for (names, Move { from, to, .. }) in all.iter_mut().zip(moves) {
-        if to.as_ref().is_some_and(|to| to != from) && Policy::of(from, sections).may_keep() {
-            names.push(from.clone());
-        }
-    }
-    for successor in 0..moves.len() {
-        if let Some(holder) = replaced_by(moves, successor) {
-            all[successor] = std::mem::take(&mut all[holder])
-                .into_iter()
-                .chain(all[successor].clone())
-                .collect();
-        }
-    }
-    for (names, Move { to, .. }) in all.iter_mut().zip(moves) {
-        names.retain(|name| Some(name) != to.as_ref());
-        names.sort();
-        names.dedup();
-    }
-    all
+    former_names(moves, |name| Policy::of(name, sections).may_keep())
 }
 
 /// The settings of a table that has these former names. A shard has only those of its
@@ -90,7 +43,7 @@ mod tests {
             Move {
                 to,
                 from: names.pop().unwrap(),
-                retained_as: names,
+                former_names: names,
             }
         };
         let moves: Vec<_> = moves.split(' ').map(parse).collect();

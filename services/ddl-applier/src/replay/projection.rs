@@ -148,6 +148,7 @@ mod tests {
                 }),
                 barrier: None,
                 action: Action::alter(Default::default()),
+                former_names: Vec::new(),
             };
             let record = DdlRecord {
                 sequence: Sequence(version.into()),

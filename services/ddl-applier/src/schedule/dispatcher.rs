@@ -11,6 +11,7 @@ use lockstep_config::Policy;
 use lockstep_control::{Entry, TableProgress};
 use lockstep_doris::names;
 use lockstep_table::TableName;
+use lockstep_table::renames::{Move, replaced_by};
 use lockstep_telemetry::metrics::{APPLIER_DDL_RECORDS, ONLY};
 use lockstep_wire::{Action, TableChange, TableId};
 use tokio::task::JoinSet;
@@ -19,7 +20,7 @@ use tokio_util::sync::CancellationToken as Latch;
 use super::forgetting::{forget_the_past, records_between_passes};
 use super::timeline::Timeline;
 use super::{job, losses};
-use crate::model::renames::{Move, policy_of, replaced_by, retained_names};
+use crate::model::renames::{policy_of, retained_names};
 use crate::sink::Sink;
 use crate::sink::task::{self, Task};
 
@@ -150,10 +151,13 @@ impl Dispatcher {
             });
             Timeline::new(change.name.clone(), retained_as)
         });
+        let mut former_names = change.former_names.clone();
+        former_names.retain(|name| Policy::of(name, &self.sink.tables).may_keep());
+        former_names.extend_from_slice(&timeline.retained_as);
         Move {
             from: timeline.name.clone(),
             to: Some(change.name.clone()).filter(|_| change.action != Action::Drop),
-            retained_as: timeline.retained_as.clone(),
+            former_names,
         }
     }
 

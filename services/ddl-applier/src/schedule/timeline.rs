@@ -139,6 +139,7 @@ mod tests {
                 definition: definition.clone(),
                 barrier: None,
                 action,
+                former_names: Vec::new(),
             };
             let policy = Policy {
                 soft_delete,

@@ -260,6 +260,7 @@ mod tests {
                         },
                         _ => Action::alter(BTreeMap::new()),
                     },
+                    former_names: Vec::new(),
                 }
             });
             successions.read(&DdlRecord {

@@ -42,6 +42,7 @@ impl Log {
                 "end" => Action::SnapshotEnd,
                 _ => Action::alter(BTreeMap::new()),
             },
+            former_names: Vec::new(),
         };
         let number = self.entries.len() as u64 + 1;
         let record = DdlRecord {

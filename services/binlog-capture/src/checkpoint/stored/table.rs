@@ -124,6 +124,8 @@ struct StoredNeed {
     also: BTreeSet<Cause>,
     reason: String,
     statement: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_names: Vec<TableName>,
 }
 
 impl From<Need> for StoredNeed {
@@ -133,6 +135,7 @@ impl From<Need> for StoredNeed {
             also: need.also,
             reason: need.reason,
             statement: need.statement,
+            former_names: need.former_names,
         }
     }
 }
@@ -144,6 +147,7 @@ impl From<StoredNeed> for Need {
             also: stored.also,
             reason: stored.reason,
             statement: stored.statement,
+            former_names: stored.former_names,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Applies a statement's changes to the catalog, and decides what the sinks must be told.
 
 mod announced;
+mod moves;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use lockstep_ddl::{Change, follow_column_renames, follow_rename};
 use lockstep_table::{ColumnId, ForeignKey, TableDef, TableName};
 use lockstep_wire::{Action, Cause};
 
+use self::moves::Moves;
 use super::ancestors;
 use super::catalog::Catalog;
 use super::entry::Entry;
@@ -53,6 +55,7 @@ struct Edit<'a> {
     departed: BTreeMap<TableName, Entry>,
     /// The names that the statement has moved their own tables away from.
     vacated: BTreeSet<TableName>,
+    moves: Moves,
     outcome: Outcome,
 }
 
@@ -60,12 +63,13 @@ pub fn apply(catalog: &mut Catalog, changes: Vec<Change>) -> Outcome {
     let redefines = changes
         .iter()
         .any(|it| !it.redefined().is_empty() || matches!(it, Change::DatabaseDropped { .. }));
-    let (effects, departed, vacated, outcome) = Default::default();
+    let (effects, departed, vacated, moves, outcome) = Default::default();
     let mut edit = Edit {
         catalog,
         effects,
         departed,
         vacated,
+        moves,
         outcome,
     };
     for change in changes {
@@ -363,6 +367,7 @@ impl Edit<'_> {
         }
         let effect = self.effects.remove(&from);
         let entry = self.catalog.remove(&from);
+        self.moves.note(&from, &to, entry.as_ref());
         self.edit_children(&from, |child, name| follow_rename(child, name, &from, &to));
         guard::note_overwritten(self.catalog, &to);
         self.drop_table(&to);
@@ -490,6 +495,7 @@ impl Edit<'_> {
             }
             self.catalog.insert(&name, entry);
         }
+        self.moves.remember(self.catalog);
         for (name, entry) in self.departed {
             self.outcome.pending_changes.push(PendingChange {
                 name,

@@ -47,6 +47,7 @@ fn last_changes(statements: &[&str]) -> (Vec<String>, Catalog) {
                     definition: entry.definition.clone(),
                     barrier: None,
                     action: Action::Create,
+                    former_names: Vec::new(),
                 });
             });
         }
@@ -372,4 +373,26 @@ fn no_sink_is_told_to_copy_columns_that_await_their_mask() {
     rehearsal.restart("{'match': 'd.a', 'mask_columns': 'v'}");
     let told = rehearsal.pending_changes("RENAME TABLE a TO b");
     assert_eq!(told[0].action, Action::alter(BTreeMap::new()));
+}
+
+#[test]
+fn a_snapshot_tells_of_the_names_that_its_table_had_without_an_id() {
+    let told = |statements: &str, table: &str| {
+        let mut rehearsal = Rehearsal::new("", &format!("{A}; CREATE TABLE other LIKE a"));
+        rehearsal.run("RENAME TABLE a TO _away; RENAME TABLE _away TO a");
+        let names = rehearsal.run(statements).entry(table).former_names();
+        Vec::from_iter(names.iter().map(|name| name.table.as_str())).join(" ")
+    };
+    let renamed = "RENAME TABLE a TO b";
+    assert_eq!(told(renamed, "b"), "a");
+    assert_eq!(told("RENAME TABLE other TO b", "b"), "");
+    assert_eq!(told("RENAME TABLE a TO x, x TO b", "b"), "a");
+    assert_eq!(told(&format!("{renamed}; RENAME TABLE b TO c"), "c"), "a b");
+
+    let left = format!("{renamed}; RENAME TABLE b TO _away; RENAME TABLE _away TO c");
+    assert_eq!(told(&left, "c"), "");
+
+    let cut_over = format!("{renamed}; RENAME TABLE b TO old, other TO b");
+    assert_eq!(told(&cut_over, "old"), "");
+    assert_eq!(told(&cut_over, "b"), "a");
 }

@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use lockstep_table::{Column, TableDef};
+use lockstep_table::{Column, TableDef, TableName};
 use lockstep_wire::{Action, Cause, Sequence, TableChange};
 
 pub use self::snapshots::{OpenSnapshot, SnapshotState};
@@ -222,6 +222,21 @@ impl Entry {
     pub fn note_create_statement(&mut self, statement: String) {
         if let Some(need) = &mut self.snapshots.need {
             need.statement = statement;
+        }
+    }
+
+    /// The earlier names that the awaited snapshot's begin is to tell of.
+    pub fn former_names(&self) -> &[TableName] {
+        self.need().map_or(&[], |need| &need.former_names)
+    }
+
+    /// Only a snapshot's begin can tell of them, so the table then awaits one.
+    pub fn set_former_names(&mut self, names: Vec<TableName>) {
+        if !names.is_empty() && self.need().is_none() {
+            self.request_snapshot(Cause::Requested, "it took the place of a renamed table");
+        }
+        if let Some(need) = &mut self.snapshots.need {
+            need.former_names = names;
         }
     }
 

@@ -21,6 +21,7 @@ fn publish(entry: &mut Entry, topic: &str, action: Action) {
         definition: entry.definition_for_sinks(),
         barrier: None,
         action,
+        former_names: Vec::new(),
     });
 }
 

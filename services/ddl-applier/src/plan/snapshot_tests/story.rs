@@ -120,6 +120,7 @@ impl Story {
             topic: String::new(),
             barrier: None,
             action: Action::Create,
+            former_names: Vec::new(),
         };
         Self {
             policy,

@@ -155,6 +155,24 @@ async fn kept_and_marked_rows_stay_with_their_name_in_a_cut_over() -> Result<()>
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn settings_follow_a_table_that_is_renamed_before_its_first_snapshot() -> Result<()> {
+    let tables = "CREATE TABLE other (id INT PRIMARY KEY); CREATE DATABASE outside;
+        CREATE TABLE outside.t (id INT PRIMARY KEY); INSERT INTO outside.t VALUES (1), (2)";
+    let mut rig = start(tables, "table = [{ match = 'd.soft', soft_delete = true }]").await?;
+    // Capture then meets all the renames before it reads the table.
+    rig.pipeline.terminate().await?;
+    let renames =
+        "RENAME TABLE outside.t TO d.soft; RENAME TABLE d.soft TO d.u; RENAME TABLE d.u TO d.v";
+    rig.stack.mysql.sql.execute(renames).await?;
+    rig.restart().await?;
+    rig.expect(MARKS, "v", "1:0 2:0").await?;
+    rig.run("DELETE FROM v WHERE id = 1").await?;
+    rig.expect(MARKS, "v", "1:1 2:0").await?;
+    rig.verify().await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn kept_and_marked_rows_move_to_another_database() -> Result<()> {
     let stack = Stack::start("retained").await?;
     let tables =
