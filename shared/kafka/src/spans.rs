@@ -55,13 +55,18 @@ impl SpanReader {
             by_topic: HashMap::new(),
             open: 0,
         };
-        reader.move_to(spans).map(|()| reader)
+        reader.assign(spans).map(|()| reader)
     }
 
     /// Reads these in place of its own, over the connections that it has.
     pub fn move_to(&mut self, spans: Vec<Span>) -> Result<()> {
         // A pause would outlive the assignment.
         self.consumer.resume(&self.consumer.assignment()?)?;
+        self.assign(spans)?;
+        self.await_new_positions()
+    }
+
+    fn assign(&mut self, spans: Vec<Span>) -> Result<()> {
         let starts = spans.iter().flat_map(|span| {
             unread(span)
                 .map(|(topic, index)| (topic, index, Offset::Offset(span.next[index as usize])))
@@ -75,6 +80,21 @@ impl SpanReader {
             .collect();
         self.open = list.count();
         self.spans = spans;
+        Ok(())
+    }
+
+    /// librdkafka forgets a partition's former position a moment after the assignment. Until then
+    /// that one would pass for progress, and records would be left out.
+    fn await_new_positions(&self) -> Result<()> {
+        let asked: Vec<_> = self.spans.iter().flat_map(unread).collect();
+        let started = Instant::now();
+        while positions(&self.consumer, &asked)?.iter().any(|&at| at > 0) {
+            ensure!(
+                started.elapsed() < TIMEOUT,
+                "the Kafka client does not answer"
+            );
+            std::thread::sleep(Duration::from_millis(1));
+        }
         Ok(())
     }
 
