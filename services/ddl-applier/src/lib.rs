@@ -127,13 +127,15 @@ pub async fn run(
             sink,
             table,
             since_ms,
-        }) = request
-            && sink == *config.doris.sink
+        }) = &request
+            && *sink == *config.doris.sink
         {
-            asked.push((record.offset, table, since_ms));
+            asked.push((record.offset, *table, *since_ms));
         }
-        sink.pauses
-            .send_if_modified(|pauses| pauses.follow(&record));
+        if let Some(request) = request {
+            sink.pauses
+                .send_if_modified(|pauses| pauses.take(record.offset, request));
+        }
         leadership.check(&record)
     };
     let mut requests_read = 0;
@@ -166,7 +168,8 @@ pub async fn run(
             }
             let is_replayed =
                 |table, request| (sink.store.get(table)).is_none_or(|it| it.has_replayed(request));
-            if let Some((skips, replayed)) = standing.take_skips(is_replayed) {
+            let skips = standing.take_skips(&sink.pauses.borrow(), is_replayed);
+            if let Some((skips, replayed)) = skips {
                 sink.store.skip_requests(&skips, &replayed).await?;
             }
             tokio::select! {

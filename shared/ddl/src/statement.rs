@@ -160,6 +160,15 @@ pub(crate) const ALTERED_TABLE: &str = "the table that was altered";
 pub(crate) const COPIED_TABLE: &str = "the table that was copied";
 
 impl Change {
+    /// The table's definition must be read from the server.
+    pub fn unknown(name: TableName, reason: impl Into<String>) -> Self {
+        Self::Unknown {
+            name,
+            reason: reason.into(),
+            like: None,
+        }
+    }
+
     /// Whether it is an ALTER that was understood, of a table whose definition is not known.
     pub fn alters_unknown_table(&self) -> bool {
         self.is_unknown_for(ParseError::Missing(ALTERED_TABLE))

@@ -18,6 +18,17 @@ pub static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_
 /// For each role, where the requests topic ended before this process first claimed it.
 static BEFORE_CLAIM: Mutex<BTreeMap<String, i64>> = Mutex::new(BTreeMap::new());
 
+fn before_first_claim(cluster: &Cluster, role: &str) -> Result<i64> {
+    let mut known = BEFORE_CLAIM.lock().expect("never poisoned");
+    if let Some(&end) = known.get(role) {
+        return Ok(end);
+    }
+    let topic = cluster.topics.requests();
+    let end = Offsets::of_committed_records(cluster)?.ends(&[(&topic, 0)])?[0];
+    known.insert(role.into(), end);
+    Ok(end)
+}
+
 pub struct Leadership {
     pub(crate) role: String,
     /// The offset of this process's claim.
@@ -32,10 +43,7 @@ impl Leadership {
             since: None,
         };
         let topic = cluster.topics.requests();
-        let end = Offsets::of_committed_records(cluster)?.ends(&[(&topic, 0)])?[0];
-        let before_claim = *(BEFORE_CLAIM.lock().expect("never poisoned"))
-            .entry(leadership.role.clone())
-            .or_insert(end);
+        let before_claim = before_first_claim(cluster, &leadership.role)?;
         let mut requests = Follower::after(cluster, &topic, before_claim)?;
         requests
             .catch_up(|record| leadership.follow(&record))

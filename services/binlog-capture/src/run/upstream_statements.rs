@@ -64,11 +64,7 @@ pub async fn take(
                 matches!(change, Change::DatabaseDropped { .. })
             })
             .count();
-        let unknown = |name: &TableName| Change::Unknown {
-            name: name.clone(),
-            reason: LATE.into(),
-            like: None,
-        };
+        let unknown = |name: &TableName| Change::unknown(name.clone(), LATE);
         changes.extend(tables.iter().filter(|_| dropped > 0).map(unknown));
     }
     if at < stages.durable.upstream().defaults_read_at && may_change_defaults(&text) {

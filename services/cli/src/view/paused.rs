@@ -154,11 +154,14 @@ mod tests {
     fn paused(pauses: &[(&str, Option<u64>)], later: &[&[(u64, &str, &str)]]) -> Paused {
         let mut all = Pauses::new("s");
         for &(table, id) in pauses {
-            all.take(Request::Pause {
-                sink: "s".into(),
-                table: name(table),
-                id: id.map(TableId),
-            });
+            all.take(
+                0,
+                Request::Pause {
+                    sink: "s".into(),
+                    table: name(table),
+                    id: id.map(TableId),
+                },
+            );
         }
         let first: &[_] = &[(1, "t", "snapshot"), (2, "other", "snapshot")];
         let history = history_of(&[&[first], later].concat());

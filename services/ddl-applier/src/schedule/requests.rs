@@ -1,30 +1,21 @@
 //! Tells which requests still matter to the sink, so that no start and no command reads the others
 //! again. No I/O happens here.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_control::RequestSkips;
-use lockstep_table::TableName;
+use lockstep_kafka::Pauses;
 use lockstep_wire::{Request, TableId};
 
 /// Fewer requests cost less to read again than to store a stretch for.
 const REQUESTS_BETWEEN_SAVES: i64 = 200;
 
-/// What a request stands for, until a later one takes its place.
-#[derive(PartialEq, Eq, Hash)]
-enum Subject {
-    Pause(TableId),
-    /// Release 0.1.0 paused tables by name.
-    PauseOfName(TableName),
-    /// Each has a subject of its own, because they run in turn.
-    Replay(TableId, i64),
-    /// A later release may be able to read the record at this offset.
-    Unreadable(i64),
-}
-
 pub struct StandingRequests {
     sink: String,
-    offsets: HashMap<Subject, i64>,
+    /// The offsets of the replays that may not have ended, with their tables.
+    replays: BTreeMap<i64, TableId>,
+    /// A later release may be able to read the records at these offsets.
+    unreadable: BTreeSet<i64>,
     /// The offset of the latest record that was read.
     last: Option<i64>,
     /// What `last` was when the skips were stored.
@@ -35,7 +26,8 @@ impl StandingRequests {
     pub fn new(sink: &str, stored: &RequestSkips) -> Self {
         Self {
             sink: sink.into(),
-            offsets: HashMap::new(),
+            replays: BTreeMap::new(),
+            unreadable: BTreeSet::new(),
             last: None,
             saved_at: stored.end(),
         }
@@ -44,23 +36,13 @@ impl StandingRequests {
     /// `request` is `None` for any record that cannot be read.
     pub fn note(&mut self, offset: i64, request: Option<&Request>) {
         self.last = Some(offset);
-        let pause = |id: &Option<TableId>, name: &TableName| match id {
-            Some(id) => Subject::Pause(*id),
-            None => Subject::PauseOfName(name.clone()),
-        };
         match request {
-            Some(Request::Pause { sink, table, id }) if *sink == self.sink => {
-                self.offsets.insert(pause(id, table), offset);
-            }
-            Some(Request::Resume { sink, table, id }) if *sink == self.sink => {
-                self.offsets.remove(&pause(id, table));
-            }
             Some(Request::Replay { sink, table, .. }) if *sink == self.sink => {
-                self.offsets.insert(Subject::Replay(*table, offset), offset);
+                self.replays.insert(offset, *table);
             }
             Some(_) => {}
             None => {
-                self.offsets.insert(Subject::Unreadable(offset), offset);
+                self.unreadable.insert(offset);
             }
         }
     }
@@ -69,6 +51,7 @@ impl StandingRequests {
     /// out. Those tables' records must go into the same commit. `is_replayed` takes a request's offset.
     pub fn take_skips(
         &mut self,
+        pauses: &Pauses,
         is_replayed: impl Fn(TableId, i64) -> bool,
     ) -> Option<(RequestSkips, Vec<TableId>)> {
         let last = self.last?;
@@ -77,21 +60,22 @@ impl StandingRequests {
             return None;
         }
         self.saved_at = last;
-        let mut replayed = Vec::new();
-        self.offsets.retain(|subject, _| match *subject {
-            Subject::Replay(table, offset) if is_replayed(table, offset) => {
-                replayed.push(table);
-                false
-            }
-            _ => true,
-        });
-        let needed: BTreeSet<_> = self.offsets.values().copied().chain([last]).collect();
+        let ended = self
+            .replays
+            .extract_if(.., |&offset, table| is_replayed(*table, offset));
+        let replayed = ended.map(|(_, table)| table).collect();
+
+        let mut needed = BTreeSet::from([last]);
+        needed.extend(self.replays.keys().chain(&self.unreadable));
+        needed.extend(pauses.offsets());
         Some((RequestSkips::around(&needed), replayed))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use lockstep_table::TableName;
+
     use super::*;
 
     fn pause(sink: &str, id: u64) -> Request {
@@ -126,27 +110,31 @@ mod tests {
             replay(4),
             replay(5),
         ];
-        for (offset, request) in (0..).zip(&requests) {
-            standing.note(offset, Some(request));
+        let mut pauses = Pauses::new("own");
+        for (offset, request) in (0..).zip(requests) {
+            standing.note(offset, Some(&request));
+            pauses.take(offset, request);
         }
         standing.note(10, None);
         let is_replayed = |table, _| table == TableId(4);
-        assert_eq!(standing.take_skips(is_replayed), None);
+        assert_eq!(standing.take_skips(&pauses, is_replayed), None);
 
         standing.note(500, Some(&Request::ResyncAll));
         let skips = RequestSkips::around(&[0, 5, 10, 500].into());
         assert_eq!(
-            standing.take_skips(is_replayed),
+            standing.take_skips(&pauses, is_replayed),
             Some((skips, vec![TableId(4)]))
         );
-        assert_eq!(standing.take_skips(is_replayed), None);
+        assert_eq!(standing.take_skips(&pauses, is_replayed), None);
     }
 
     #[test]
     fn skips_end_where_a_topic_ends_that_has_lost_records() {
         let mut standing = StandingRequests::new("own", &RequestSkips::around(&[500].into()));
         standing.note(490, Some(&Request::ResyncAll));
-        let (skips, _) = standing.take_skips(|_, _| true).unwrap();
+        let (skips, _) = standing
+            .take_skips(&Pauses::new("own"), |_, _| true)
+            .unwrap();
         assert_eq!(skips.end(), 490);
     }
 }

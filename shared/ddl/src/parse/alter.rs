@@ -113,11 +113,7 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
         } else if c.eat("CONVERT PARTITION") {
             vec![
                 removed,
-                Change::Unknown {
-                    name: other_table(&mut c)?,
-                    reason: "a partition became a table".into(),
-                    like: None,
-                },
+                Change::unknown(other_table(&mut c)?, "a partition became a table"),
             ]
         } else if c.eat("CONVERT TABLE") {
             vec![

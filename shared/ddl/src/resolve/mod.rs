@@ -82,11 +82,10 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
             existing: Existing::Kept,
             ..
         } if schema.may_be_view(&name) => {
-            vec![Change::Unknown {
+            vec![Change::unknown(
                 name,
-                reason: "a view may have kept the table from being created".into(),
-                like: None,
-            }]
+                "a view may have kept the table from being created",
+            )]
         }
         Parsed::RenameExisting(pairs) => {
             let renames = possible_renames(pairs, schema);
@@ -145,11 +144,7 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
                 Ok(altered) => [altered].into_iter().chain(renamed).collect(),
                 // The server knows the table only by its new name.
                 Err(error) => {
-                    let unknown = Change::Unknown {
-                        name: new_name.unwrap_or(name),
-                        reason: error.to_string(),
-                        like: None,
-                    };
+                    let unknown = Change::unknown(new_name.unwrap_or(name), error.to_string());
                     renamed.into_iter().chain([unknown]).collect()
                 }
             }

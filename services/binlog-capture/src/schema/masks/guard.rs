@@ -119,13 +119,9 @@ fn take_over(
         of: outline,
         is_successor: true,
     };
-    for suspicion in trail.suspicions.iter().cloned().chain([own]) {
-        if suspicion.of.masked.iter().any(&is_expected)
-            && !entry.trail.suspicions.contains(&suspicion)
-        {
-            entry.trail.suspicions.push(suspicion);
-        }
-    }
+    let all = trail.suspicions.iter().cloned().chain([own]);
+    let expected = all.filter(|it| it.of.masked.iter().any(&is_expected));
+    add_new(&mut entry.trail.suspicions, expected);
     entry.trail.matches.extend(trail.matches.iter().cloned());
     if trail.held.is_some() {
         entry.trail.patterns.extend(trail.patterns.iter().cloned());

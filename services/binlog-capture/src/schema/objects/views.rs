@@ -58,20 +58,12 @@ impl Views {
                 }
                 ObjectChange::ViewDefined(name) => {
                     self.seen.insert(name.clone());
-                    doubts.push(Change::Unknown {
-                        name: name.clone(),
-                        reason: REASON.into(),
-                        like: None,
-                    });
+                    doubts.push(Change::unknown(name.clone(), REASON));
                 }
                 ObjectChange::ViewDropped(name) => {
                     self.forget(|view| view == name, at);
                     if at <= self.listed_at && tables.table(name).is_some() {
-                        doubts.push(Change::Unknown {
-                            name: name.clone(),
-                            reason: REASON.into(),
-                            like: None,
-                        });
+                        doubts.push(Change::unknown(name.clone(), REASON));
                     }
                 }
                 ObjectChange::ProgramRemoved { .. } => {}
@@ -87,11 +79,7 @@ impl Views {
             match change {
                 Change::Renamed { from, to } => {
                     if at <= self.listed_at && self.listed.contains(to) {
-                        doubts.push(Change::Unknown {
-                            name: to.clone(),
-                            reason: REASON.into(),
-                            like: None,
-                        });
+                        doubts.push(Change::unknown(to.clone(), REASON));
                     }
                     if self.may_have(from) {
                         self.forget(|view| view == from, at);
