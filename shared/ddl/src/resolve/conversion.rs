@@ -14,7 +14,7 @@ pub fn doubt(old: &Column, new: &Column, session: &Session) -> Option<&'static s
         Some("a generated column changed")
     } else if new.auto_increment && !old.auto_increment {
         Some("a column became AUTO_INCREMENT")
-    } else if old.nullable && !new.nullable {
+    } else if old.nullable && !new.nullable && !refuses_nulls(new, session) {
         Some("a column became NOT NULL")
     } else if old.kind == new.kind {
         None
@@ -58,10 +58,20 @@ pub fn doubt_of_copy(table: &TableDef, session: &Session) -> Option<&'static str
         .then_some("a stored generated column may have been computed again in another time zone")
 }
 
+/// In strict mode a value that does not fit fails the statement, which is then not logged.
+fn is_strict(session: &Session) -> bool {
+    session.has(Mode::StrictTransTables) || session.has(Mode::StrictAllTables)
+}
+
+/// Whether a NULL in a column that becomes NOT NULL would have failed the statement.
+fn refuses_nulls(column: &Column, session: &Session) -> bool {
+    // MySQL puts the present time or the next number in place of these columns' NULLs.
+    let is_filled = column.auto_increment || matches!(column.kind, ColumnType::Timestamp { .. });
+    is_strict(session) && !is_filled && column.generated.is_none()
+}
+
 fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
     use ColumnType::*;
-    // In strict mode a negative value would have failed the statement.
-    let strict = session.has(Mode::StrictTransTables) || session.has(Mode::StrictAllTables);
     let sign_kept = |was_unsigned: &bool, unsigned: &bool| *was_unsigned || !unsigned;
     match (old, new) {
         (
@@ -73,7 +83,7 @@ fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
                 width: b,
                 unsigned: ub,
             },
-        ) => b > a && (sign_kept(ua, ub) || strict),
+        ) => b > a && sign_kept(ua, ub) || b >= a && !ua && is_strict(session),
         (
             Decimal {
                 precision: pa,

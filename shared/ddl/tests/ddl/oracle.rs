@@ -244,3 +244,61 @@ async fn follow_random(database: &'static str, clauses: &[&str], tables: usize) 
         "MySQL accepted only {accepted} statements"
     );
 }
+
+/// Each has a type, a value of it, a value that the new type cannot hold, and the new type.
+const TIGHTENINGS: [[&str; 4]; 14] = [
+    ["INT", "1", "NULL", "INT NOT NULL"],
+    ["INT", "1", "NULL", "BIGINT NOT NULL DEFAULT 7"],
+    ["INT", "1", "-1", "INT UNSIGNED"],
+    ["INT", "1", "-1", "BIGINT UNSIGNED"],
+    ["BIGINT", "1", "-1", "BIGINT UNSIGNED"],
+    ["DECIMAL(5,2)", "1.5", "NULL", "DECIMAL(5,2) NOT NULL"],
+    ["DOUBLE", "0.1", "NULL", "DOUBLE NOT NULL"],
+    ["BIT(3)", "5", "NULL", "BIT(3) NOT NULL"],
+    [
+        "VARCHAR(5)",
+        "'a '",
+        "NULL",
+        "VARCHAR(5) NOT NULL DEFAULT 'x'",
+    ],
+    ["BLOB", "''", "NULL", "BLOB NOT NULL"],
+    ["JSON", "'null'", "NULL", "JSON NOT NULL"],
+    ["ENUM('a','b')", "'b'", "NULL", "ENUM('a','b') NOT NULL"],
+    [
+        "DATETIME",
+        "'2020-01-02'",
+        "NULL",
+        "DATETIME NOT NULL DEFAULT NOW()",
+    ],
+    ["POINT", "POINT(1, 2)", "NULL", "POINT NOT NULL"],
+];
+
+/// The misfit is in the second row, because some engines are strict only about the first.
+#[tokio::test]
+async fn a_strict_server_refuses_a_tighter_column_or_keeps_its_values() {
+    let mut server = Server::start("ddl_oracle_tightenings").await;
+    server
+        .prepare("SET sql_mode = 'STRICT_TRANS_TABLES'")
+        .await
+        .unwrap();
+    for (engine, algorithm) in [
+        ("InnoDB", "DEFAULT"),
+        ("InnoDB", "COPY"),
+        ("MyISAM", "DEFAULT"),
+    ] {
+        for [old, value, misfit, new] in TIGHTENINGS {
+            let create = format!("CREATE TABLE t (id INT PRIMARY KEY, c {old}) ENGINE = {engine}");
+            server.run(&create).await.unwrap();
+            let rows = format!("INSERT INTO t VALUES (1, {value}), (2, {misfit})");
+            server.prepare(&rows).await.unwrap();
+            let alter = format!("ALTER TABLE t MODIFY c {new}, ALGORITHM = {algorithm}");
+            assert!(server.run(&alter).await.is_err(), "{engine}: {alter}");
+
+            server.prepare("DELETE FROM t WHERE id = 2").await.unwrap();
+            let changes = server.run(&alter).await.unwrap();
+            assert_eq!(outcome(&changes), "", "{engine}: {alter}");
+            server.run("DROP TABLE t").await.unwrap();
+        }
+    }
+    server.finish().await;
+}

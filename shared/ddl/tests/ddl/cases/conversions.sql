@@ -38,6 +38,9 @@ ALTER TABLE derived MODIFY n BIGINT UNSIGNED, MODIFY shown VARCHAR(9) AS (CONCAT
 ALTER TABLE derived MODIFY d DECIMAL(6,3); -- rewrite
 ALTER TABLE derived MODIFY shown VARCHAR(9) AS (CONCAT(d, '!')) STORED; -- rewrite
 
+CREATE TABLE stamped (at TIMESTAMP NULL);
+ALTER TABLE stamped MODIFY at TIMESTAMP NOT NULL; -- rewrite
+
 CREATE TABLE legacy (c CHAR(2), v VARCHAR(20000), a TINYTEXT, b TEXT, m MEDIUMTEXT, l LONGTEXT, e ENUM('x', 'y'), bytes BLOB,
   g VARCHAR(3) CHARSET gbk, u TEXT CHARSET utf8mb3, eu SET('中') CHARSET utf8mb3) CHARSET latin1;
 INSERT INTO legacy VALUES ('é', '€ ', REPEAT('é', 255), 'b', 'm', 'l', 'y', x'ff', '中', '中', '中');

@@ -133,7 +133,7 @@ async fn what_would_block_a_change_or_be_lost_parks_its_table() -> Result<()> {
     ];
     let harmless =
         "ALTER TABLE $t ADD c INT, DROP other; TRUNCATE $t; INSERT INTO $t (id, v) VALUES (7, 7);
-        ALTER TABLE $t MODIFY v INT NOT NULL";
+        SET sql_mode = ''; ALTER TABLE $t MODIFY v INT NOT NULL";
     let others = [
         ("given_up", INDEX, REBUILD, ""),
         ("swapped", VIEW, CUT_OVER, ""),

@@ -37,6 +37,7 @@ fn cases() -> Vec<(&'static str, String)> {
         "OPTIMIZE TABLE $t; ANALYZE TABLE $t",
         "CREATE VIEW $t_view AS SELECT id FROM $t; CREATE TRIGGER $t_trigger BEFORE INSERT ON $t FOR EACH ROW SET @a = 1",
         "ALTER TABLE $t MODIFY u INT NULL",
+        "ALTER TABLE $t MODIFY n INT NOT NULL, MODIFY s VARCHAR(10) NOT NULL",
         "ALTER TABLE $t MODIFY e ENUM('a','b','c'), MODIFY tags SET('x','y','z')",
         "ALTER TABLE $t MODIFY old VARCHAR(5) CHARSET utf8mb4",
         "ALTER TABLE $t CONVERT TO CHARACTER SET utf8mb4",
@@ -69,6 +70,7 @@ fn cases() -> Vec<(&'static str, String)> {
         "ALTER TABLE $t RENAME COLUMN id TO pk",
         "ALTER TABLE $t MODIFY d DECIMAL(6,2) FIRST, MODIFY n INT AFTER e",
         "ALTER TABLE $t MODIFY n BIGINT",
+        "ALTER TABLE $t MODIFY u INT UNSIGNED NOT NULL",
         "ALTER TABLE $t MODIFY u BIGINT UNSIGNED NOT NULL",
         "ALTER TABLE $t MODIFY s VARCHAR(300), MODIFY raw VARBINARY(40)",
         "ALTER TABLE $t MODIFY s TEXT, MODIFY raw BLOB",
@@ -83,7 +85,7 @@ fn cases() -> Vec<(&'static str, String)> {
         &after(KEYLESS, "ALTER TABLE $t ADD c INT DEFAULT 4, DROP n"),
     ];
     let refresh = [
-        "ALTER TABLE $t MODIFY n INT NOT NULL",
+        "SET sql_mode = ''; ALTER TABLE $t MODIFY born DATE NOT NULL",
         "ALTER TABLE $t MODIFY e ENUM('b','c','a')",
         "SET sql_mode = ''; ALTER TABLE $t MODIFY tags SET('x')",
         "SET sql_mode = ''; ALTER TABLE $t MODIFY old VARCHAR(5) CHARSET ascii",

@@ -273,7 +273,7 @@ async fn use_every_privilege(secured: &Secured, pipeline: &mut Pipeline) -> Resu
         "CREATE USER planted IDENTIFIED BY 'hunter2'; ALTER USER planted IDENTIFIED BY 'hunter2-again';
          CREATE SERVER s FOREIGN DATA WRAPPER mysql OPTIONS (USER 'u', PASSWORD 'hunter2');
          ALTER TABLE t ADD note TEXT, CONNECTION = 'mysql://u:hunter2@h/d/t', PASSWORD = 'hunter2'",
-        "INSERT INTO t VALUES (3, 3, 3, 'x'); ALTER TABLE t MODIFY v BIGINT NOT NULL; TRUNCATE doomed",
+        "INSERT INTO t VALUES (3, 3, 3, 'x'); SET sql_mode = ''; ALTER TABLE t MODIFY v BIGINT NOT NULL; TRUNCATE doomed",
         "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (v); UPDATE keyless SET v = 2; DROP TABLE doomed",
     ] {
         pipeline.wait_until_equal().await?;
