@@ -90,6 +90,7 @@ impl Rehearsal {
                 barrier: None,
                 action,
                 former_names: Vec::new(),
+                lives_on: false,
             });
         });
     }

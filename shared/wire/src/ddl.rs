@@ -35,6 +35,10 @@ pub struct TableChange {
     /// no id then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: Vec<TableName>,
+    /// A drop has this set if only the id ends. The table has taken another's name and id in a
+    /// cut-over, and is read again there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lives_on: bool,
 }
 
 /// Where the table's earlier rows end, by partition.

@@ -90,6 +90,7 @@ fn streaming(name: &TableName, definition: &TableDef, policy: &Policy) -> Entry 
         barrier: None,
         action: Action::Create,
         former_names: Vec::new(),
+        lives_on: false,
     });
     let key = definition.key();
     let partition = policy

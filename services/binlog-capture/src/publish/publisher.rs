@@ -249,6 +249,7 @@ impl Publisher {
                 before,
                 definition,
                 action,
+                lives_on,
             },
             chosen,
         ) in pending_changes.into_iter().zip(chosen)
@@ -292,6 +293,7 @@ impl Publisher {
                 barrier,
                 action,
                 former_names: Vec::new(),
+                lives_on,
             });
         }
         Ok((changes, faults))

@@ -57,6 +57,7 @@ impl DdlPublisher<'_, '_> {
                     before: entry.published().cloned(),
                     definition: entry.definition.clone(),
                     action,
+                    lives_on: false,
                 });
                 statements.insert(name, statement);
             }

@@ -246,6 +246,7 @@ mod tests {
                 barrier: None,
                 action,
                 former_names: Vec::new(),
+                lives_on: false,
             };
             entry.follow(&change);
         }

@@ -14,4 +14,6 @@ pub struct PendingChange {
     pub before: Option<Published>,
     pub definition: Arc<TableDef>,
     pub action: Action,
+    /// The action is a drop that ends only the id, because the table goes on under another.
+    pub lives_on: bool,
 }

@@ -26,6 +26,7 @@ pub fn history_of(records: &[&[(u64, &str, &str)]]) -> SchemaHistory {
                 _ => Action::alter(Default::default()),
             },
             former_names: Vec::new(),
+            lives_on: false,
         });
         let record = DdlRecord {
             sequence: Sequence(1),

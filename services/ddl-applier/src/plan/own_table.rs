@@ -133,7 +133,8 @@ impl Placement for OwnTable {
             .then
             .tables()
             .any(|table| draft.context.has_retained_rows(&table.name));
-        if draft.context.keeps(Removal::DropTable) || has_retained_rows {
+        let is_kept = draft.context.keeps(Removal::DropTable) && !draft.change.lives_on;
+        if is_kept || has_retained_rows {
             settle_shadow(draft);
             draft.then.kept.dropped_at = Some(draft.sequence);
             return Ok(Outcome::Keep);

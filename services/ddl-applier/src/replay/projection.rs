@@ -149,6 +149,7 @@ mod tests {
                 barrier: None,
                 action: Action::alter(Default::default()),
                 former_names: Vec::new(),
+                lives_on: false,
             };
             let record = DdlRecord {
                 sequence: Sequence(version.into()),

@@ -140,6 +140,7 @@ mod tests {
                 barrier: None,
                 action,
                 former_names: Vec::new(),
+                lives_on: false,
             };
             let policy = Policy {
                 soft_delete,

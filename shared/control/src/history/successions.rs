@@ -261,6 +261,7 @@ mod tests {
                         _ => Action::alter(BTreeMap::new()),
                     },
                     former_names: Vec::new(),
+                    lives_on: false,
                 }
             });
             successions.read(&DdlRecord {

@@ -43,6 +43,7 @@ impl Log {
                 _ => Action::alter(BTreeMap::new()),
             },
             former_names: Vec::new(),
+            lives_on: false,
         };
         let number = self.entries.len() as u64 + 1;
         let record = DdlRecord {

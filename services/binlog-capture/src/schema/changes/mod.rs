@@ -414,8 +414,8 @@ impl Edit<'_> {
 
     /// A renamed table whose rows were not being published is not whole in Doris, or not there at
     /// all. If its new name is in use there, the two tables give up what they were published as, so
-    /// that the name keeps its Doris table.
-    fn part_from_incomplete(&mut self, name: &TableName) {
+    /// that the name keeps its Doris table. Returns the name that the renamed one has given up.
+    fn part_from_incomplete(&mut self, name: &TableName) -> Option<TableName> {
         let is_called = |entry: &Entry| {
             entry
                 .published()
@@ -429,7 +429,7 @@ impl Edit<'_> {
                 .get(name)
                 .is_none_or(|entry| is_whole(entry) || is_called(entry))
         {
-            return;
+            return None;
         }
         let holders = self.catalog.names_where(|_, entry| is_called(entry));
         // In a swap or a rotation each table has a place to go to, and its kept and marked rows
@@ -438,18 +438,21 @@ impl Edit<'_> {
             .catalog
             .get(name)
             .and_then(|entry| entry.published())
-            .map(|published| &published.name);
+            .map(|published| published.name.clone());
         let is_refilled = was
+            .as_ref()
             .and_then(|was| self.catalog.get(was))
             .is_some_and(|entry| entry.published().is_some());
         if is_refilled || holders.iter().any(|holder| self.vacated.contains(holder)) {
-            return;
+            return None;
         }
-        if !holders.is_empty() || self.departed.contains_key(name) {
-            for name in holders.iter().chain([name]) {
-                self.unpublish(name);
-            }
+        if holders.is_empty() && !self.departed.contains_key(name) {
+            return None;
         }
+        for name in holders.iter().chain([name]) {
+            self.unpublish(name);
+        }
+        was
     }
 
     fn unpublish(&mut self, name: &TableName) {
@@ -464,8 +467,9 @@ impl Edit<'_> {
         for (name, _) in &uncaptured {
             self.unpublish(name);
         }
+        let mut successors = BTreeSet::new();
         for (name, _) in &captured {
-            self.part_from_incomplete(name);
+            successors.extend(self.part_from_incomplete(name));
         }
         for (name, effect) in captured {
             let Some(mut entry) = self.catalog.remove(&name) else {
@@ -491,6 +495,7 @@ impl Edit<'_> {
                     before,
                     definition,
                     action,
+                    lives_on: false,
                 });
             }
             self.catalog.insert(&name, entry);
@@ -498,6 +503,7 @@ impl Edit<'_> {
         self.moves.remember(self.catalog);
         for (name, entry) in self.departed {
             self.outcome.pending_changes.push(PendingChange {
+                lives_on: successors.contains(&name),
                 name,
                 before: entry.published().cloned(),
                 definition: entry.definition,

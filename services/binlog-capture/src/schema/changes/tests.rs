@@ -48,6 +48,7 @@ fn last_changes(statements: &[&str]) -> (Vec<String>, Catalog) {
                     barrier: None,
                     action: Action::Create,
                     former_names: Vec::new(),
+                    lives_on: false,
                 });
             });
         }
@@ -133,6 +134,26 @@ fn a_suspended_table_keeps_its_id_in_a_swap_and_not_in_a_cut_over() {
             keeps,
             "{renames}"
         );
+    }
+}
+
+#[test]
+fn a_drop_tells_whether_only_the_id_ends() {
+    for (statement, lives_on) in [
+        ("RENAME TABLE a TO old, b TO a", true),
+        ("RENAME TABLE b TO _away", false),
+        ("DROP TABLE b", false),
+    ] {
+        let mut rehearsal = Rehearsal::new("", &format!("{A}; CREATE TABLE b LIKE a"));
+        rehearsal
+            .catalog
+            .invalidate_schema(&TableName::new("d", "b"), Cause::Resync, "asked for");
+        let told = rehearsal.pending_changes(statement);
+        let told: Vec<_> = told
+            .iter()
+            .map(|it| (&*it.name.table, &it.action, it.lives_on))
+            .collect();
+        assert_eq!(told, [("b", &Action::Drop, lives_on)], "{statement}");
     }
 }
 

@@ -22,6 +22,7 @@ fn publish(entry: &mut Entry, topic: &str, action: Action) {
         barrier: None,
         action,
         former_names: Vec::new(),
+        lives_on: false,
     });
 }
 

@@ -115,7 +115,8 @@ impl Placement for InGroup<'_> {
     }
 
     fn drop_table(&mut self, draft: &mut Draft) -> Result<Outcome, ApplyError> {
-        let outcome = depart(&mut self.group, draft, true);
+        let is_dropped = !draft.change.lives_on;
+        let outcome = depart(&mut self.group, draft, is_dropped);
         finish_departure(&mut self.group, draft)?;
         Ok(outcome)
     }

@@ -121,6 +121,7 @@ impl Story {
             barrier: None,
             action: Action::Create,
             former_names: Vec::new(),
+            lives_on: false,
         };
         Self {
             policy,

@@ -272,6 +272,25 @@ async fn marked_rows_stay_with_their_name_in_a_cut_over_during_a_resync() -> Res
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_copy_that_is_cut_over_during_a_resync_is_not_kept_as_a_dropped_table() -> Result<()> {
+    let tables = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2);
+        CREATE TABLE t_new LIKE t; CREATE TABLE s_1 LIKE t; CREATE TABLE s_new LIKE t;
+        INSERT INTO t_new SELECT * FROM t; INSERT INTO s_1 SELECT * FROM t; INSERT INTO s_new SELECT * FROM t";
+    let settings = "table = [{ match = 'd.*', keep_on = ['drop_table'] }, { match = 'd.s_*', merge_into = 's' }]";
+    let mut rig = start(tables, settings).await?;
+    rig.pipeline.service(Role::Capture).terminate().await?;
+    rig.pipeline.command(&["resync", "d.*"]).await?;
+    let cut_over = "USE d; RENAME TABLE t TO old, t_new TO t, s_1 TO old_shard, s_new TO s_1";
+    rig.stack.mysql.sql.execute(cut_over).await?;
+    rig.restart().await?;
+    rig.verify().await?;
+    assert_eq!(rig.tables().await?, ["old", "old_shard", "s", "t"]);
+    rig.expect("id, _lockstep_origin", "s", "1:d.s_1 2:d.s_1")
+        .await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_cut_over_keeps_rows_and_columns_while_a_new_name_waits_for_its_rebuild() -> Result<()> {
     let tables =
         "CREATE TABLE t (id INT PRIMARY KEY, gone INT); INSERT INTO t VALUES (1, 10), (2, 20)";
