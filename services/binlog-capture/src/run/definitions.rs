@@ -9,7 +9,7 @@ use super::durable::Durable;
 use crate::schema::entry::Entry;
 use crate::schema::masks::{self, ShownHolds, guard};
 use crate::schema::parking::Parking;
-use crate::schema::resolver::{Found, Resolver};
+use crate::schema::resolver::{Found, Reading, Resolver};
 use crate::schema::{ancestors, listing, sizes, text_dates};
 use crate::source::server::Server;
 
@@ -31,9 +31,9 @@ impl Definitions<'_, '_> {
     pub async fn take(&mut self, holds: &mut ShownHolds) -> Result<()> {
         let at = self.durable.stream.position.at;
         self.durable.catalog.ancestors.pass(at);
-        let tables = self.resolver.take_valid(at);
-        if !tables.is_empty() {
-            self.take_reading(tables).await?;
+        let reading = self.resolver.take_valid(at);
+        if let Some(reading) = reading.filter(|it| !it.tables.is_empty()) {
+            self.take_reading(reading).await?;
         }
         let Durable {
             catalog, snapshots, ..
@@ -57,13 +57,14 @@ impl Definitions<'_, '_> {
         Ok(())
     }
 
-    async fn take_reading(&mut self, mut tables: Vec<(TableName, Found)>) -> Result<()> {
+    async fn take_reading(&mut self, reading: Reading) -> Result<()> {
+        let mut tables = reading.tables;
         if guard::may_have_lost_one(&self.durable.catalog, tables.iter().map(|(name, _)| name)) {
-            let listed = self.server.tables(false).await?;
-            guard::doubt_unlisted(
-                &mut self.durable.catalog,
-                &listed.into_iter().map(|(name, _)| name).collect(),
-            );
+            // The doubt has come up since the reading began, so the next one has the list.
+            let Some(listed) = &reading.listed else {
+                return Ok(());
+            };
+            guard::doubt_unlisted(&mut self.durable.catalog, listed);
         }
         // An online schema change's copy is compared with its original.
         tables.sort_by_key(|(name, _)| masks::originals(name).next().is_some());

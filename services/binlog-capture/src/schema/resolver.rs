@@ -4,7 +4,7 @@
 //! statement named the table in between. So it is used once the stream has passed the second
 //! position and has seen no such statement since the first.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use mysql_async::Row;
 use tokio::task::JoinSet;
 
 use super::catalog::Catalog;
+use super::masks::guard;
 use crate::source::link::Link;
 use crate::source::position::FilePosition;
 use crate::source::server::{INTERRUPTED, Server, binlog_end, error_code};
@@ -44,6 +45,8 @@ pub struct Reading {
     before: FilePosition,
     pub after: FilePosition,
     pub tables: Vec<(TableName, Found)>,
+    /// The names of all the server's tables, if they were asked for.
+    pub listed: Option<BTreeSet<TableName>>,
 }
 
 #[derive(Default)]
@@ -69,7 +72,9 @@ impl Resolver {
             .iter()
             .filter(|name| !self.resting.contains_key(name));
         let names: Vec<_> = ready.take(TABLES_PER_READING).cloned().collect();
-        if !names.is_empty() {
+        if guard::may_have_lost_one(catalog, names.iter()) {
+            self.running.spawn(read_and_list(server.clone(), names));
+        } else if !names.is_empty() {
             self.running.spawn(read(server.clone(), names));
         }
     }
@@ -133,21 +138,23 @@ impl Resolver {
         *self = Self::default();
     }
 
-    /// What holds at the stream's position, once it has come far enough.
-    pub fn take_valid(&mut self, stream: FilePosition) -> Vec<(TableName, Found)> {
-        let Some(Reading {
-            before, mut tables, ..
-        }) = self.read.take_if(|reading| reading.after <= stream)
-        else {
-            return Vec::new();
-        };
-        tables.retain(|(name, _)| self.touched.get(name).is_none_or(|&end| end <= before));
-        let failed = tables.iter().filter(|(_, found)| {
+    /// What holds at the stream's position, once it has come far enough. A name that a statement
+    /// has touched meanwhile counts as listed, because the binlog tells what has become of it.
+    pub fn take_valid(&mut self, stream: FilePosition) -> Option<Reading> {
+        let mut reading = self.read.take_if(|reading| reading.after <= stream)?;
+        self.touched.retain(|_, end| *end > reading.before);
+        reading
+            .tables
+            .retain(|(name, _)| !self.touched.contains_key(name));
+        if let Some(listed) = &mut reading.listed {
+            listed.extend(self.touched.keys().cloned());
+        }
+        let failed = reading.tables.iter().filter(|(_, found)| {
             matches!(found, Found::Sequence | Found::Busy | Found::Unreadable(_))
         });
         self.resting
             .extend(failed.map(|(name, _)| (name.clone(), Instant::now())));
-        tables
+        Some(reading)
     }
 }
 
@@ -160,7 +167,17 @@ pub async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
         before,
         after: binlog_end(&mut server.control().await?).await?,
         tables,
+        listed: None,
     })
+}
+
+/// The list comes last, so that it lacks the old name of any table that was read under a new one.
+async fn read_and_list(server: Server, names: Vec<TableName>) -> Result<Reading> {
+    let mut reading = read(server.clone(), names).await?;
+    let all = server.tables(false).await?;
+    reading.listed = Some(all.into_iter().map(|(name, _)| name).collect());
+    reading.after = binlog_end(&mut server.control().await?).await?;
+    Ok(reading)
 }
 
 pub async fn read_tables(
@@ -226,4 +243,43 @@ async fn read_table(link: &mut Link, name: &TableName, lower_case_names: bool) -
         source_bytes,
         created_at,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rehearsal::name;
+
+    fn at(offset: u64) -> FilePosition {
+        FilePosition {
+            offset,
+            ..FilePosition::default()
+        }
+    }
+
+    #[test]
+    fn a_list_holds_once_the_stream_has_passed_it_and_has_the_names_that_came_meanwhile() {
+        let mut resolver = Resolver {
+            read: Some(Reading {
+                before: at(10),
+                after: at(20),
+                tables: vec![
+                    (name("read"), Found::Nothing),
+                    (name("new"), Found::Nothing),
+                ],
+                listed: Some([name("listed")].into()),
+            }),
+            ..Resolver::default()
+        };
+        resolver.note_statement(&name("read"), at(10));
+        resolver.note_statement(&name("new"), at(15));
+        assert!(resolver.take_valid(at(19)).is_none());
+
+        let Reading { tables, listed, .. } = resolver.take_valid(at(20)).unwrap();
+        assert_eq!(
+            Vec::from_iter(tables.into_iter().map(|it| it.0)),
+            [name("read")]
+        );
+        assert_eq!(listed, Some([name("listed"), name("new")].into()));
+    }
 }

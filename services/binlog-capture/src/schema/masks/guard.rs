@@ -147,11 +147,13 @@ pub fn note_created(catalog: &mut Catalog, name: &TableName) {
     }
 }
 
-/// A RENAME needs a free name, so a table that is yet to be read there has gone unseen.
+/// A RENAME needs a free name, so a masked table that is still tracked there has gone unseen.
 pub fn note_overwritten(catalog: &mut Catalog, name: &TableName) {
-    let is_unread = |entry: &Entry| entry.is_unresolved() && entry.trail.matters();
-    if catalog.get(name).is_some_and(is_unread) {
-        catalog.edit(name, |entry| entry.trail.doubt = Doubt::Gap);
+    if catalog.get(name).is_some_and(|entry| entry.trail.matters()) {
+        catalog.edit(name, |entry| {
+            entry.invalidate_schema(Cause::Requested, "it has left its name unseen");
+            entry.trail.doubt = Doubt::Gap;
+        });
     }
 }
 
@@ -175,8 +177,8 @@ pub fn may_have_lost_one<'a>(
     read.any(|name| catalog.get(name).is_some_and(is_stranger)) && trusted(catalog).next().is_some()
 }
 
-/// The list is ahead of the stream, which may yet show where a table went. So this is no gap, and a
-/// sink that keeps rows must not take it for one. The read finds a table that is really missing.
+/// Has the masked tables read again that have left their names without a statement. This is no gap,
+/// and a sink that keeps rows must not take it for one.
 pub fn doubt_unlisted(catalog: &mut Catalog, listed: &BTreeSet<TableName>) {
     for name in trusted(catalog)
         .filter(|name| !listed.contains(name))

@@ -380,3 +380,10 @@ fn a_table_that_the_server_does_not_list_is_missing_unless_the_stream_shows_wher
         );
     }
 }
+
+#[test]
+fn a_rename_onto_a_masked_table_shows_that_it_has_left_unseen() {
+    let mut rehearsal = start(PHONE);
+    resync(rehearsal.run("RENAME TABLE shops TO people"), "staff").read("staff", PEOPLE);
+    assert_eq!(held(&mut rehearsal), "staff");
+}
