@@ -6,12 +6,13 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_doris::LiveColumn;
+use lockstep_table::TableName;
 use lockstep_telemetry::Parked;
-use lockstep_wire::{Code, Request, SchemaVersion, TableId, TableState};
+use lockstep_wire::{Code, Problem, Request, SchemaVersion, TableId, TableState};
 
 use crate::NAME;
 use crate::model::error::ApplyError;
@@ -25,6 +26,7 @@ use crate::state::record::Stored;
 
 /// Keeps a round of many tables cheap for Doris.
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
+const WATCH_PARKED_EVERY: Duration = Duration::from_secs(1);
 
 /// A difference for which a snapshot was asked.
 struct Reported {
@@ -32,10 +34,16 @@ struct Reported {
     found: Option<Vec<LiveColumn>>,
 }
 
+struct ParkedTable {
+    mark: Option<Parked>,
+    /// The Doris table that its rows went to at its last check.
+    target: DorisTable,
+}
+
 struct Rounds {
     sink: Arc<Sink>,
     reported: HashMap<TableId, Reported>,
-    parked: HashMap<TableId, Option<Parked>>,
+    parked: HashMap<TableId, ParkedTable>,
 }
 
 pub async fn watch(sink: Arc<Sink>) -> Result<Infallible> {
@@ -45,20 +53,17 @@ pub async fn watch(sink: Arc<Sink>) -> Result<Infallible> {
         parked: HashMap::new(),
     };
     loop {
+        let ids_of = |all: Vec<&Stored>| Vec::from_iter(all.iter().map(|it| it.writers.table));
         let tables = sink
             .store
-            .find(|stored| stored.writers.topic.is_some())
-            .into_iter()
-            .map(|stored| stored.writers);
-        let tables: Vec<_> = tables.collect();
-        let ids: HashSet<_> = tables.iter().map(|table| table.table).collect();
-        rounds.parked.retain(|id, _| ids.contains(id));
+            .view(|stored| stored.writers.topic.is_some(), ids_of);
+        let ids: HashSet<_> = tables.iter().collect();
         rounds.reported.retain(|id, _| ids.contains(id));
         let pause = (sink.config.check_interval / (tables.len() as u32 + 1)).max(LEAST_PAUSE);
-        tokio::time::sleep(pause).await;
+        rounds.rest(pause).await?;
         for table in tables {
-            rounds.check(&table).await?;
-            tokio::time::sleep(pause).await;
+            rounds.check(table).await?;
+            rounds.rest(pause).await?;
         }
     }
 }
@@ -74,8 +79,45 @@ fn at_rest(stored: &Stored) -> Option<(TableState, DorisTable)> {
 }
 
 impl Rounds {
-    async fn check(&mut self, table: &TableState) -> Result<()> {
-        let (sink, id) = (&self.sink, table.table);
+    /// A round can take many minutes, and no table should stay parked for that long in vain.
+    async fn rest(&mut self, pause: Duration) -> Result<()> {
+        let until = Instant::now() + pause;
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            tokio::time::sleep(left.min(WATCH_PARKED_EVERY)).await;
+            self.follow_parked().await?;
+        }
+        Ok(())
+    }
+
+    /// Frees the parked tables that are gone, and checks those again that have another target now.
+    async fn follow_parked(&mut self) -> Result<()> {
+        let mut changed = Vec::new();
+        self.parked.retain(|&id, parked| {
+            let Some(stored) = self.sink.store.get(id) else {
+                return false;
+            };
+            if let Some((_, target)) = at_rest(&stored)
+                && target != parked.target
+            {
+                parked.target = target;
+                changed.push(id);
+            }
+            stored.writers.topic.is_some()
+        });
+        for id in changed {
+            self.check(id).await?;
+        }
+        Ok(())
+    }
+
+    fn park(&mut self, id: TableId, name: &TableName, target: DorisTable, problem: Problem) {
+        let mut mark = self.parked.remove(&id).and_then(|parked| parked.mark);
+        Parked::set(&mut mark, NAME, name, problem);
+        self.parked.insert(id, ParkedTable { mark, target });
+    }
+
+    async fn check(&mut self, id: TableId) -> Result<()> {
+        let sink = &self.sink.clone();
         let look = || at_rest(&sink.store.get(id)?);
         let before = look();
         let Some((TableState { name, version, .. }, target)) = before.clone() else {
@@ -105,9 +147,7 @@ impl Rounds {
                 holdup(sink, &sink.store.get(id)?, found)
                     .map(|text| Code::ShardsDisagree.with(text))
             }) {
-                Some(reason) => {
-                    Parked::set(self.parked.entry(id).or_default(), NAME, &name, reason)
-                }
+                Some(reason) => self.park(id, &name, target, reason),
                 None => {
                     self.parked.remove(&id);
                 }
@@ -141,12 +181,7 @@ impl Rounds {
                  `lockstep resync` on it; otherwise report this",
                 target.name
             );
-            Parked::set(
-                self.parked.entry(id).or_default(),
-                NAME,
-                &name,
-                Code::DorisUnexpected.with(reason),
-            );
+            self.park(id, &name, target, Code::DorisUnexpected.with(reason));
             return Ok(());
         }
         let reason = difference(&target, found.is_some());
