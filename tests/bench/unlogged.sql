@@ -21,6 +21,13 @@ CREATE TABLE posts (
   FOREIGN KEY (tag) REFERENCES tags (name) ON DELETE CASCADE
 );
 CREATE TABLE events (n INT, is_done INT, note VARCHAR(40), INDEX (n));
+CREATE TABLE visits (id INT, day DATE, total BIGINT, note VARCHAR(40), PRIMARY KEY (id, day))
+  PARTITION BY RANGE (TO_DAYS(day)) (
+    PARTITION january VALUES LESS THAN (TO_DAYS('2024-02-01')),
+    PARTITION february VALUES LESS THAN (TO_DAYS('2024-03-01')),
+    PARTITION later VALUES LESS THAN MAXVALUE
+  );
+CREATE TABLE accounts (id INT PRIMARY KEY, code CHAR(32) NOT NULL, total BIGINT, level INT);
 
 -- Rows are made a thousand at a time, from a database that is not captured.
 CREATE DATABASE bench_util;
@@ -50,4 +57,6 @@ BEGIN
   INSERT INTO tickets SELECT n, n DIV 5, note FROM events;
   INSERT INTO tags SELECT CONCAT('tag-', n DIV 5) FROM events WHERE n % 5 = 0;
   INSERT INTO posts SELECT n, CONCAT(IF(n % 2, 'TAG-', 'tag-'), n DIV 5), note FROM events;
+  INSERT INTO visits SELECT n, '2024-01-01' + INTERVAL n % 365 DAY, n, note FROM events;
+  INSERT INTO accounts SELECT n, note, n, 0 FROM events;
 END//

@@ -7,6 +7,7 @@ use lockstep_wire::{Action, Cause, SchemaVersion, TableChange, TableId};
 
 use crate::checkpoint;
 use crate::schema::catalog::Catalog;
+use crate::schema::chosen_keys::ChosenKeys;
 use crate::schema::entry::Entry;
 use crate::schema::masks::{Masks, guard};
 use crate::schema::pending_change::PendingChange;
@@ -15,6 +16,8 @@ use crate::schema::{ancestors, changes};
 /// It captures the database `d`, but for the tables that start with `_`.
 pub struct Rehearsal {
     pub catalog: Catalog,
+    /// Each altered table has rows that are yet to be read or looked up.
+    pub is_busy: bool,
     /// Counts table ids and seconds.
     clock: u64,
 }
@@ -29,7 +32,11 @@ fn catalog(sections: &str) -> Catalog {
     let sections: Vec<Table> =
         serde_json::from_str(&format!("[{}]", sections.replace('\'', "\""))).unwrap();
     let filter = TableFilter::new(&["d.*".into()], &["d._*".into()], false).unwrap();
-    let mut catalog = Catalog::new(filter, Masks::of(&sections, "key"));
+    let mut catalog = Catalog::new(
+        filter,
+        Masks::of(&sections, "key"),
+        ChosenKeys::of(&sections),
+    );
     catalog.set_database("d", Some(Charset::default()));
     catalog
 }
@@ -39,6 +46,7 @@ impl Rehearsal {
     pub fn new(sections: &str, statements: &str) -> Self {
         let mut rehearsal = Self {
             catalog: catalog(sections),
+            is_busy: false,
             clock: 0,
         };
         rehearsal.run(statements);
@@ -59,7 +67,7 @@ impl Rehearsal {
         else {
             panic!("{sql}")
         };
-        changes::apply(&mut self.catalog, changes).pending_changes
+        changes::apply(&mut self.catalog, changes, self.is_busy).pending_changes
     }
 
     pub fn run(&mut self, statements: &str) -> &mut Self {

@@ -8,6 +8,7 @@ use lockstep_table::{TableDef, TableName};
 use lockstep_wire::Sequence;
 
 use crate::model::layout::Layout;
+use crate::model::tables::Kept;
 use crate::plan::adopt::ExistingTable;
 use crate::plan::preview::{self, Preview, Source};
 use crate::state::format;
@@ -45,7 +46,7 @@ impl InDoris {
         Some(LiveTable {
             name: live.name.clone(),
             scope: targets.scope(),
-            kept_below: targets.kept.below,
+            kept: KeptRows(targets.kept.clone()),
             layout: live.layout.clone(),
         })
     }
@@ -68,9 +69,21 @@ pub struct LiveTable {
     pub name: TableName,
     /// The conditions that leave out other shards' rows, and softly deleted ones.
     pub scope: Vec<String>,
-    /// Rows below it may be ones that MySQL no longer has.
-    pub kept_below: Sequence,
+    pub kept: KeptRows,
     layout: Layout,
+}
+
+/// The rows that MySQL may no longer have.
+#[derive(Clone)]
+pub struct KeptRows(Kept);
+
+impl KeptRows {
+    /// Whether a row is among them, by its `_lockstep_seq`.
+    pub fn contain(&self, sequence: i64) -> bool {
+        u64::try_from(sequence)
+            .map(Sequence)
+            .is_ok_and(|it| it < self.0.below || self.0.stamps.contains(&it))
+    }
 }
 
 impl LiveTable {

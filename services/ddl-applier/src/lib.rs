@@ -31,7 +31,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::execute::sending;
-pub use crate::inspect::{InDoris, LiveTable, preview};
+pub use crate::inspect::{InDoris, KeptRows, LiveTable, preview};
 use crate::model::owner;
 pub use crate::observe::tables::read_existing;
 pub use crate::plan::adopt::ExistingTable;

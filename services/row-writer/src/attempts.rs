@@ -7,12 +7,14 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use lockstep_config::Config;
 use lockstep_doris::{LazySql, Load, LoadError, Strays};
+use lockstep_kafka::Sender;
 use lockstep_loads::{Loads, OpenLoad, Origin, Tracked, complete};
 use lockstep_table::TableName;
 use lockstep_telemetry::failpoint;
-use lockstep_wire::{TableId, Target};
+use lockstep_wire::{TableId, TableState, Target};
 use tokio::task::{self, JoinError, JoinSet};
 
+use crate::inserts::Inserts;
 use crate::partitions::Origins;
 use crate::reader::Reader;
 use crate::table::Table;
@@ -46,17 +48,19 @@ pub struct Attempts {
     strays: Arc<Strays>,
     sql: Arc<LazySql>,
     loads: Arc<Loads>,
+    sender: Arc<Sender>,
     /// Each table's latest, until `take_unsettled` finds that the table is done with it.
     recorded: HashMap<TableId, Recorded>,
     tasks: JoinSet<Outcome>,
 }
 
 impl Attempts {
-    pub fn new(config: &Config, loads: Arc<Loads>) -> Self {
+    pub fn new(config: &Config, loads: Arc<Loads>, sender: Arc<Sender>) -> Self {
         Self {
             strays: Strays::new(config),
             sql: Arc::new(LazySql::new(&config.doris)),
             loads,
+            sender,
             recorded: HashMap::default(),
             tasks: JoinSet::new(),
         }
@@ -77,6 +81,7 @@ impl Attempts {
             .next_load()
             .filter(|&(target, oldest)| self.strays.are_possible(target, oldest))
             .map(|(target, _)| target.clone());
+        let inserts = (table.buffer.next_inserts()).map(|it| (it.clone(), table.state.clone()));
         table.start_attempt(|load, origins| {
             let recorded = self.recorded.entry(id).or_insert_with(|| Recorded {
                 label: load.label().into(),
@@ -88,6 +93,8 @@ impl Attempts {
                 name,
                 tracked: recorded.tracked.clone(),
                 with_strays,
+                inserts,
+                sender: self.sender.clone(),
                 deadline,
                 strays: self.strays.clone(),
                 sql: self.sql.clone(),
@@ -138,6 +145,9 @@ struct Attempt {
     name: TableName,
     tracked: Tracked,
     with_strays: Option<Target>,
+    /// Set if the load inserts under a key that MySQL does not enforce.
+    inserts: Option<(Inserts, TableState)>,
+    sender: Arc<Sender>,
     deadline: Instant,
     strays: Arc<Strays>,
     sql: Arc<LazySql>,
@@ -167,6 +177,9 @@ impl Attempt {
 
     /// Sets `began` if the request leaves.
     async fn send(&self, load: Load, began: &mut Option<Instant>) -> Result<(), LoadError> {
+        if let Some((inserts, state)) = &self.inserts {
+            inserts.check(&load, state, &self.sql, &self.sender).await?;
+        }
         let with_strays = self.with_strays.as_ref();
         let load = complete(load, with_strays, &self.strays, self.sql.get()).await?;
         let proof = async {

@@ -8,6 +8,7 @@ use lockstep_loads::Batch;
 use lockstep_wire::{Row, SchemaVersion, Sequence};
 use tokio::task::{self, AbortHandle};
 
+use crate::inserts::Inserts;
 use crate::partitions::{Origins, PartitionId};
 
 /// Lets the rest of a MySQL transaction join a quiet table's first row.
@@ -20,6 +21,7 @@ struct Contents {
     first: Sequence,
     /// Rows from several partitions come in no order.
     oldest: Sequence,
+    inserts: Inserts,
 }
 
 impl Contents {
@@ -75,6 +77,7 @@ impl Buffer {
         open.batch.push(lines, row)?;
         let contents = &mut open.contents;
         contents.rows += 1;
+        contents.inserts.note(lines.target(), row);
         contents.oldest = contents.oldest.min(row.sequence);
         if !contents.has_rows_from(|known| known == partition) {
             contents.origins.push((partition, offset));
@@ -94,6 +97,7 @@ impl Buffer {
                 origins: Vec::new(),
                 first,
                 oldest: first,
+                inserts: Inserts::default(),
             },
             due: self
                 .last_start
@@ -192,6 +196,12 @@ impl Buffer {
             .take_if(|open| open.contents.has_rows_from(&is_meant))
             .map(|open| open.contents.origins)
             .unwrap_or_default()
+    }
+
+    /// Those of the load that the next attempt sends.
+    pub fn next_inserts(&self) -> Option<&Inserts> {
+        let next = self.contents().next()?;
+        Some(&next.inserts).filter(|inserts| !inserts.is_empty())
     }
 
     /// The load's contents come before the open batch's.

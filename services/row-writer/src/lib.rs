@@ -10,6 +10,7 @@ mod buffer;
 mod group;
 mod handover;
 mod idle;
+mod inserts;
 mod late_loads;
 mod loader;
 mod partitions;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use lockstep_config::{Config, Policy};
 use lockstep_control::{Forgotten, IdRange};
-use lockstep_kafka::Pauses;
+use lockstep_kafka::{Pauses, Sender};
 use lockstep_loads::{Loads, OpenLoad};
 use lockstep_wire::{Row, TableId, TableState};
 
@@ -35,7 +35,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(config: &Config, loads: Arc<Loads>) -> Self {
+    pub fn new(config: &Config, loads: Arc<Loads>, sender: Arc<Sender>) -> Self {
         Self {
             settings: config.writer.clone(),
             sections: config.tables.clone(),
@@ -44,7 +44,7 @@ impl Loader {
             forgotten: Forgotten::default(),
             active: HashSet::new(),
             buffered_bytes: 0,
-            attempts: Attempts::new(config, loads),
+            attempts: Attempts::new(config, loads, sender),
         }
     }
 

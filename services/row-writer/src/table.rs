@@ -289,6 +289,7 @@ mod tests {
             origin: None,
             soft_delete: false,
             retains_rows: false,
+            chosen_key: Vec::new(),
         };
         TableState {
             table: TableId(1),
@@ -310,6 +311,7 @@ mod tests {
             let row = Row {
                 image: br#"{"id":1}"#,
                 deleted: false,
+                is_insert: false,
                 is_key_only: false,
                 row_id: None,
                 before: None,

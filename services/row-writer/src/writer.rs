@@ -76,7 +76,7 @@ impl<'a> Writer<'a> {
         let sender = Arc::new(Sender::new(cluster));
         Ok(Self {
             cluster,
-            loader: Loader::new(config, loads.clone()),
+            loader: Loader::new(config, loads.clone(), sender.clone()),
             settling: Settling::new(loads),
             reader: Reader::join(cluster, &config.doris.sink)?,
             bad_records: BadRecords::new(&config.doris.sink, sender.clone()),

@@ -14,6 +14,8 @@ pub struct Policy {
     pub table: String,
     /// Other tables may share that name.
     pub merges: bool,
+    /// The columns that identify a row where MySQL declares none.
+    pub key: Vec<String>,
     pub storage: Storage,
     pub partition: Option<(String, Unit)>,
     pub soft_delete: bool,
@@ -60,6 +62,9 @@ impl Policy {
     }
 
     fn follow(&mut self, section: &Table) {
+        if !section.key.is_empty() {
+            self.key = section.key.to_vec();
+        }
         self.storage.buckets = section.buckets.or(self.storage.buckets);
         self.storage.properties.extend(section.properties.clone());
         self.storage.indexes.extend(section.indexes.iter().cloned());

@@ -33,6 +33,9 @@ pub struct Table {
     pub rename: Option<String>,
     /// The same, for [shards that share one table](shaping.md#shards).
     pub merge_into: Option<String>,
+    /// The columns that [identify a row](shaping.md#keys), in a table for which MySQL declares no key. The last section that names some wins.
+    #[serde(default)]
+    pub key: List<String>,
     /// The table's buckets, in place of `doris.buckets`.
     pub buckets: Option<NonZeroU16>,
     /// Doris's table properties, such as `{ compression = "zstd" }`.

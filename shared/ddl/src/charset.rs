@@ -63,3 +63,9 @@ pub fn holds(charset: &Charset, text: &str) -> bool {
             _ => c.is_ascii(),
         })
 }
+
+/// Whether every text of one set survives being stored in the other.
+pub fn holds_all(from: &Charset, to: &Charset) -> bool {
+    let covers = has_all_planes(to) || !has_all_planes(from);
+    from == to || is_utf8(to) && covers && !is_binary(from)
+}

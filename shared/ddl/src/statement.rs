@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lockstep_table::{Charset, ColumnId, TableDef, TableName};
+use lockstep_table::{
+    Charset, ColumnId, Condition, Partitioning, RemovedRows, TableDef, TableName,
+};
 
 use crate::literals::{Author, Literals};
 
@@ -43,6 +45,7 @@ pub(crate) enum Mode {
     NoBackslashEscapes = 20,
     StrictTransTables = 21,
     StrictAllTables = 22,
+    AllowInvalidDates = 25,
     PadCharToFullLength = 31,
     /// MariaDB only.
     EmptyStringIsNull = 32,
@@ -55,6 +58,11 @@ impl Session {
 
     pub(crate) fn has_backslash_escapes(&self) -> bool {
         self.literals.author == Author::Server || !self.has(Mode::NoBackslashEscapes)
+    }
+
+    /// In strict mode a value that does not fit fails the statement, which is then not logged.
+    pub(crate) fn is_strict(&self) -> bool {
+        self.has(Mode::StrictTransTables) || self.has(Mode::StrictAllTables)
     }
 
     pub(crate) fn has(&self, mode: Mode) -> bool {
@@ -115,7 +123,9 @@ pub enum Change {
         definition: TableDef,
         /// The wire text that existing rows hold in each added column, unless that is NULL.
         fills: BTreeMap<ColumnId, String>,
-        /// Why existing rows may hold values that the definitions and `fills` do not tell.
+        /// A row that met one of these before the statement may have another value now.
+        misfits: Vec<Condition>,
+        /// Why any row may hold values that the definitions and `fills` do not tell.
         rewrite: Option<String>,
     },
     /// It also comes for names that the schema lacks, such as views.
@@ -142,6 +152,13 @@ pub enum Change {
     /// A partition's rows left the table, and others may have come, with no row events.
     PartitionRemoved {
         name: TableName,
+        /// Set if none came, and the bounds tell which have left.
+        rows: Option<RemovedRows>,
+    },
+    /// Only the definition's partitions have changed.
+    Repartitioned {
+        name: TableName,
+        partitioning: Partitioning,
     },
     /// The definition must be read from the server.
     Unknown {

@@ -1,8 +1,8 @@
 //! What a statement says, before it meets the definitions in force.
 
-use lockstep_table::{Charset, ColumnType, Engine, LobSize, TableName};
+use lockstep_table::{Charset, ColumnType, Engine, LobSize, PartitionFunction, TableName};
 
-use crate::statement::{Result, Statement};
+use crate::statement::{Change, Result, Statement};
 
 pub enum Parsed {
     /// Means the same whatever the definitions are.
@@ -27,6 +27,15 @@ pub enum Parsed {
         name: TableName,
         new_name: Option<TableName>,
         edits: Result<Box<Edits>>,
+    },
+    /// An ALTER TABLE that moves rows into or out of partitions, with no row events.
+    MoveRows {
+        name: TableName,
+        edit: Option<PartitionEdit>,
+        /// Rows leave the table.
+        removes: bool,
+        /// What else it does, to this table or to another.
+        others: Vec<Change>,
     },
     /// OPTIMIZE or REPAIR, which may copy the tables.
     Rebuilt(Vec<TableName>),
@@ -80,6 +89,43 @@ pub struct Edits {
     pub union: Option<Vec<(Option<String>, String)>>,
     /// Why rows may change whatever the definition becomes.
     pub rewrite: Option<&'static str>,
+    pub partitions: Option<PartitionEdit>,
+}
+
+pub enum PartitionEdit {
+    Define {
+        columns: Vec<String>,
+        function: Option<PartitionFunction>,
+        partitions: Vec<PartitionSpec>,
+    },
+    /// From now on no bounds tell where a row is.
+    Unbound,
+    /// ADD PARTITION replaces none.
+    Reorganize {
+        replaced: Vec<String>,
+        added: Vec<PartitionSpec>,
+    },
+    Drop {
+        names: Vec<String>,
+        /// IF EXISTS.
+        optional: bool,
+    },
+    Truncate(Vec<String>),
+    TruncateAll,
+    /// Only the server can tell the partitions afterwards.
+    Unreadable,
+}
+
+pub struct PartitionSpec {
+    pub name: String,
+    pub is_list: bool,
+    pub tuples: Vec<Vec<BoundSpec>>,
+}
+
+/// A constant, or a function of one. MAXVALUE is read as NULL, which a range cannot have.
+pub struct BoundSpec {
+    pub function: Option<PartitionFunction>,
+    pub value: Literal,
 }
 
 /// An existing column or key.

@@ -1,8 +1,10 @@
 //! Doris's names, types, SQL and Stream Load.
 
 mod check;
+pub mod duplicates;
 mod envelope;
 mod frontend;
+mod key_query;
 mod label;
 mod lines;
 mod lookups;
@@ -43,4 +45,4 @@ pub use strays::Strays;
 pub use stream_load::{Attempt, Load, LoadError};
 pub use table_case::TableCase;
 pub use types::DorisType;
-pub use zone::utc_to_zone;
+pub use zone::{unrepeated_in_zone, utc_to_zone};

@@ -78,6 +78,10 @@ impl Lines {
         })
     }
 
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
     /// Gives the number of lines. Leaves `body` as it was on an error.
     pub fn push(&self, row: &Row, body: &mut Vec<u8>) -> Result<u64> {
         let start = body.len();
@@ -283,6 +287,7 @@ mod tests {
     const ROW: Row = Row {
         image: br#"{"id":1}"#,
         deleted: true,
+        is_insert: false,
         is_key_only: false,
         row_id: None,
         before: None,
@@ -310,6 +315,7 @@ mod tests {
             origin: None,
             soft_delete: false,
             retains_rows: false,
+            chosen_key: Vec::new(),
         }
     }
 

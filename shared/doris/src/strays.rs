@@ -5,19 +5,16 @@
 //! row is a stray. Doris is asked for a load's keys, and the strays' removals join that load, so no
 //! reader sees a key twice.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use lockstep_config::Config;
-use lockstep_table::quote_identifier;
-use lockstep_wire::{ORIGIN_COLUMN, SEQUENCE_COLUMN, Sequence, Target, fields, unix_millis};
+use lockstep_wire::{SEQUENCE_COLUMN, Sequence, Target, fields, unix_millis};
 
-use crate::MOST_VALUES_IN_A_QUERY;
+use crate::key_query::{KeyQuery, Part};
 use crate::lookups::as_load_error;
-use crate::{DorisType, LazySql, LiveColumn, Load, LoadError, quote_string};
-
-const BYTES_PER_QUERY: usize = 512 << 10;
+use crate::{LazySql, LiveColumn, Load, LoadError};
 
 pub struct Strays {
     /// Compaction leaves younger records alone.
@@ -84,38 +81,6 @@ impl Strays {
     }
 }
 
-/// One of the target's columns.
-struct Part<'a> {
-    place: usize,
-    name: &'a str,
-    kind: DorisType,
-}
-
-impl Part<'_> {
-    /// Gives a value one spelling, although Doris and the wire may differ in their decimals.
-    fn plain(&self, text: &str) -> String {
-        let mut text = text;
-        if matches!(
-            self.kind,
-            DorisType::Decimal { .. } | DorisType::DateTime { .. }
-        ) {
-            if text.contains('.') {
-                text = text.trim_end_matches('0').trim_end_matches('.');
-            }
-            text = text.trim_end_matches(" 00:00:00");
-        }
-        text.into()
-    }
-
-    fn read(&self, values: &[&[u8]]) -> Option<String> {
-        let value = values.get(self.place)?;
-        match value.first()? {
-            b'"' => Some(self.plain(&serde_json::from_slice::<String>(value).ok()?)),
-            _ => Some(self.plain(str::from_utf8(value).ok()?)),
-        }
-    }
-}
-
 /// What is known of one MySQL key.
 struct Copies<'a> {
     /// It is any of the load's lines for the key.
@@ -135,31 +100,17 @@ type Keys<'a> = HashMap<Vec<String>, Copies<'a>>;
 
 struct Lookup<'a> {
     target: &'a Target,
-    key: Vec<Part<'a>>,
+    key: KeyQuery<'a>,
     partition: Part<'a>,
 }
 
 impl<'a> Lookup<'a> {
     fn new(target: &'a Target, found: &[LiveColumn]) -> Option<Self> {
-        let part = |place: usize| {
-            let name = &target.columns[place].name;
-            let found = found
-                .iter()
-                .find(|found| lockstep_table::same_column(&found.name, name))?;
-            Some(Part {
-                place,
-                name,
-                kind: DorisType::described(&found.described_type)?,
-            })
-        };
-        let key = (0..target.columns.len())
-            .filter(|&place| target.columns[place].key)
-            .map(part);
-        let partition = part(target.columns.iter().position(|column| column.moves_row)?)?;
+        let place = target.columns.iter().position(|column| column.moves_row)?;
         Some(Self {
             target,
-            key: key.collect::<Option<_>>()?,
-            partition,
+            key: KeyQuery::new(target, found)?,
+            partition: Part::new(target, place, found)?,
         })
     }
 
@@ -174,11 +125,7 @@ impl<'a> Lookup<'a> {
             let [.., sign, sequence] = values[..] else {
                 return None;
             };
-            let key = self
-                .key
-                .iter()
-                .map(|part| part.read(&values))
-                .collect::<Option<_>>()?;
+            let key = self.key.key_in(&values)?;
             let copies = keys.entry(key).or_insert(Copies {
                 line,
                 latest: BTreeMap::new(),
@@ -192,72 +139,15 @@ impl<'a> Lookup<'a> {
     }
 
     fn queries(&self, keys: &Keys) -> Vec<String> {
-        let mut sorted: Vec<_> = keys.keys().collect();
-        sorted.sort();
-        let (mut queries, mut start, mut bytes) = (Vec::new(), 0, 0);
-        for (index, key) in sorted.iter().enumerate() {
-            bytes += key.iter().map(String::len).sum::<usize>();
-            if index + 1 == sorted.len()
-                || index + 1 - start == MOST_VALUES_IN_A_QUERY / self.key.len()
-                || bytes >= BYTES_PER_QUERY
-            {
-                queries.push(self.query(&sorted[start..=index]));
-                start = index + 1;
-                bytes = 0;
-            }
-        }
-        queries
-    }
-
-    /// With a key of several columns it may also find other rows, which are ignored.
-    fn query(&self, keys: &[&Vec<String>]) -> String {
-        let mut conditions = Vec::new();
-        for (index, part) in self.key.iter().enumerate() {
-            let values: BTreeSet<_> = keys
-                .iter()
-                .map(|key| part.kind.literal(&key[index]))
-                .collect();
-            conditions.push(format!(
-                "{} IN ({})",
-                quote_identifier(part.name),
-                Vec::from_iter(values).join(", ")
-            ));
-        }
-        if let Some(origin) = &self.target.origin {
-            conditions.push(format!(
-                "{} = {}",
-                quote_identifier(ORIGIN_COLUMN),
-                quote_string(origin)
-            ));
-        }
-        let names = self
-            .key
-            .iter()
-            .map(|part| part.name)
-            .chain([self.partition.name, SEQUENCE_COLUMN]);
-        let names: Vec<_> = names.map(quote_identifier).collect();
-        format!(
-            "SELECT {} FROM {} WHERE {}",
-            names.join(", "),
-            self.target.name.quoted(),
-            conditions.join(" AND ")
-        )
+        self.key
+            .queries(keys.keys(), &[self.partition.name, SEQUENCE_COLUMN])
     }
 
     fn note_stored(&self, keys: &mut Keys, row: &[Option<&[u8]>]) -> Option<()> {
-        let row: Vec<_> = row
-            .iter()
-            .map(|cell| String::from_utf8_lossy(cell.unwrap_or_default()))
-            .collect();
-        let [key @ .., partition, sequence] = &row[..] else {
+        let (key, extra) = self.key.split(row);
+        let [partition, sequence] = &extra[..] else {
             return None;
         };
-        let key: Vec<_> = self
-            .key
-            .iter()
-            .zip(key)
-            .map(|(part, text)| part.plain(text))
-            .collect();
         if let Some(copies) = keys.get_mut(&key) {
             copies.note(
                 self.partition.plain(partition),
@@ -311,6 +201,7 @@ mod tests {
     use lockstep_wire::TargetColumn;
 
     use super::*;
+    use crate::MOST_VALUES_IN_A_QUERY;
 
     /// Each line of the load is `key day sign sequence`, and each stored row is `key day sequence`.
     fn look_up(key_type: &str, load: &[&str], stored: &[&str]) -> (String, String) {
@@ -333,6 +224,7 @@ mod tests {
             origin: None,
             soft_delete: false,
             retains_rows: true,
+            chosen_key: Vec::new(),
         };
         let found = [("k", key_type), ("day", "date")].map(|(name, kind)| LiveColumn {
             name: name.into(),

@@ -18,6 +18,15 @@ pub fn utc_to_zone(text: &str, zone: &TimeZone) -> Option<String> {
     Some(format!("{} {}{decimals}", local.date(), local.time()))
 }
 
+/// Does as `utc_to_zone`, but gives `None` if the zone's clocks show that time twice.
+pub fn unrepeated_in_zone(text: &str, zone: &TimeZone) -> Option<String> {
+    let local = utc_to_zone(text, zone)?;
+    let is_repeated = zone
+        .to_ambiguous_timestamp(local.parse().ok()?)
+        .is_ambiguous();
+    (!is_repeated).then_some(local)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -128,6 +128,7 @@ mod tests {
             origin: None,
             soft_delete: false,
             retains_rows: false,
+            chosen_key: Vec::new(),
         };
         Lines::new(target).unwrap()
     }
@@ -136,6 +137,7 @@ mod tests {
         Row {
             image: image.as_bytes(),
             deleted,
+            is_insert: false,
             is_key_only: false,
             row_id: None,
             before: None,

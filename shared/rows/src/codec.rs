@@ -34,6 +34,8 @@ pub(crate) struct Field {
     /// `,"name":`
     prefix: Padded,
     key_part: Option<usize>,
+    /// In a key, only `table.key` allows that.
+    is_nullable: bool,
     pub date_role: DateRole,
     /// It is a TIMESTAMP that a snapshot reads as microseconds since the epoch.
     pub is_read_as_instant: bool,
@@ -62,7 +64,11 @@ impl Field {
     #[inline]
     pub(crate) fn write_null(&self, out: &mut Vec<u8>) -> Result<(), Fault> {
         if self.in_key() {
-            return Err(Fault::NullKey);
+            return Err(if self.is_nullable {
+                Fault::NullInChosenKey
+            } else {
+                Fault::NullKey
+            });
         }
         out.extend_from_slice(b"null");
         Ok(())
@@ -81,7 +87,12 @@ impl RowCodec {
                     .map_err(|fault| fault.in_column(&column.name))?,
                 prefix: Padded::new([b",\"", escaped(&column.name).as_slice(), b"\":"].concat()),
                 key_part: None,
-                date_role: DateRole::Value,
+                is_nullable: column.nullable,
+                date_role: if def.is_watched_date(column) {
+                    DateRole::Partition
+                } else {
+                    DateRole::Value
+                },
                 is_read_as_instant: zoned.is_some()
                     && matches!(column.kind, ColumnType::Timestamp { .. }),
                 hides_zero_sign: false,

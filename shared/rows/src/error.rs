@@ -16,9 +16,28 @@ pub enum RowError {
     /// read can tell.
     #[error("the binlog does not tell the value of column {column:?}")]
     NeedsRead { column: String },
-    /// The value has a form once the definition lists the column in its `text_dates`.
-    #[error("key column {column:?} holds an invalid date, which only text can tell from others")]
+    /// The value has a form once the definition notes that the column holds invalid dates.
+    #[error("column {column:?} holds an invalid date, which must not pass for another value")]
     NeedsText { column: String },
+}
+
+impl RowError {
+    pub fn null_in_chosen_key(column: &str) -> Self {
+        Self::Unrepresentable {
+            column: column.into(),
+            cause: "is in table.key and holds NULL",
+            fix: "correct the value in MySQL, or change table.key",
+        }
+    }
+
+    /// `column` is the first of the key.
+    pub fn duplicate_of_chosen_key(column: &str) -> Self {
+        Self::Unrepresentable {
+            column: column.into(),
+            cause: "is in table.key, and MySQL has a duplicate of this key, of which Doris can hold only one",
+            fix: "remove the duplicate in MySQL, or change table.key",
+        }
+    }
 }
 
 /// A TABLE_MAP event that does not describe the tracked definition.
@@ -54,6 +73,7 @@ pub(crate) enum Fault {
     DamagedJson,
     WrongType,
     NullKey,
+    NullInChosenKey,
     CharsetNotLoaded,
     TooManyKeyParts,
     MaskedColumn,
@@ -84,6 +104,7 @@ impl Fault {
             Self::DamagedJson => malformed("its binary JSON is damaged"),
             Self::WrongType => malformed("MySQL sent another type than the definition has"),
             Self::NullKey => malformed("it is part of the key but is NULL"),
+            Self::NullInChosenKey => RowError::null_in_chosen_key(column),
             Self::CharsetNotLoaded => malformed("its character set was not loaded from MySQL"),
             Self::TooManyKeyParts => {
                 unrepresentable("makes the key too long", "use a key of at most 32 columns")

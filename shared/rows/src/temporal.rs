@@ -39,6 +39,8 @@ pub(crate) enum Shape {
 pub(crate) enum DateRole {
     /// It is NULL.
     Value,
+    /// Only the zero date is NULL, because that lies in the same partition.
+    Partition,
     /// Only the zero date has a form.
     Key,
     /// It is written as MySQL prints it.
@@ -220,6 +222,9 @@ impl DateTime {
     #[inline]
     pub(crate) fn in_role(self, role: DateRole) -> Result<Self, Fault> {
         match self {
+            _ if role == DateRole::Partition && self != ZERO && !self.is_in_calendar() => {
+                Err(Fault::InvalidKeyDate)
+            }
             _ if role != DateRole::Key => Ok(self),
             ZERO => Ok(ZERO_IN_KEY),
             _ if self != ZERO_IN_KEY && self.is_in_calendar() => Ok(self),

@@ -125,6 +125,32 @@ pub enum ColumnType {
     },
 }
 
+impl ColumnType {
+    pub fn is_date(&self) -> bool {
+        matches!(
+            self,
+            Self::Date | Self::DateTime { .. } | Self::Timestamp { .. }
+        )
+    }
+
+    /// Whether a value of the type `was` that this type keeps has the same text on the wire.
+    pub fn is_spelt_as(&self, was: &Self) -> bool {
+        use ColumnType::*;
+        match (was, self) {
+            (Int { .. }, Int { .. })
+            | (
+                Char { .. } | VarChar { .. } | Text { .. } | Enum(_) | Set(_),
+                Char { .. } | VarChar { .. } | Text { .. } | Enum(_) | Set(_),
+            )
+            | (Binary { .. } | VarBinary { .. } | Blob { .. }, VarBinary { .. } | Blob { .. }) => {
+                true
+            }
+            (Decimal { scale, .. }, Decimal { scale: now, .. }) => scale == now,
+            (was, now) => was == now,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IntWidth {

@@ -3,7 +3,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Charset, Column, ColumnId, ColumnType, Engine, Mask, MaskedColumn, TableName, same_column,
+    Charset, Column, ColumnId, ColumnType, Engine, Mask, MaskedColumn, Partitioning, TableName,
+    same_column,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +38,11 @@ pub struct TableDef {
     /// The key columns in which capture has met an invalid date.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub text_dates: BTreeSet<ColumnId>,
+    #[serde(default, skip_serializing_if = "Partitioning::is_unknown")]
+    pub partitioning: Partitioning,
+    /// The key that `table.key` gives a table for which MySQL declares none. Capture sets it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chosen_key: Vec<ColumnId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,9 +112,32 @@ impl TableDef {
             && self.key().contains(&column)
     }
 
-    /// The columns that identify a row: the primary key, else the first unique key without
-    /// nullable columns. Empty for a keyless table.
+    /// Whether the column is a date outside the key that chooses a row's partition, and has held no
+    /// invalid date so far.
+    pub fn is_watched_date(&self, column: &Column) -> bool {
+        let Partitioning::Bounded(partitions) = &self.partitioning else {
+            return false;
+        };
+        let is_named = |name: &String| same_column(name, &column.name);
+        !partitions.may_have_invalid_dates
+            && partitions.columns.iter().any(is_named)
+            && matches!(column.kind, ColumnType::Date | ColumnType::DateTime { .. })
+            && !self.key().contains(&column)
+    }
+
+    /// The columns that identify a row. Empty for a keyless table.
     pub fn key(&self) -> Vec<&Column> {
+        if self.chosen_key.is_empty() {
+            return self.declared_key();
+        }
+        self.chosen_key
+            .iter()
+            .filter_map(|&id| self.column(id))
+            .collect()
+    }
+
+    /// The primary key, or else the first unique key without nullable columns.
+    pub fn declared_key(&self) -> Vec<&Column> {
         let primary_first = self.unique_keys.iter().filter(|key| key.name == "PRIMARY");
         primary_first
             .chain(&self.unique_keys)
@@ -128,10 +157,11 @@ impl TableDef {
     }
 
     /// The definition that published rows have. A key stays, because no row is published while it
-    /// is masked.
+    /// is masked. The partitions are left out, because they can be many and only capture needs them.
     pub fn visible(&self) -> Self {
         let key: Vec<_> = self.key().iter().map(|column| column.id).collect();
         let mut visible = self.clone();
+        visible.partitioning = Partitioning::Unknown;
         visible.columns.retain_mut(|column| {
             let chars = match self
                 .mask_of(column.id)

@@ -47,6 +47,9 @@ pub struct Target {
     /// replace.
     #[serde(default)]
     pub retains_rows: bool,
+    /// The places of the key's columns, in its order, if MySQL does not enforce it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chosen_key: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lockstep_table::{ColumnId, TableDef, TableName};
+use lockstep_table::{ColumnId, Condition, RemovedRows, TableDef, TableName};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -93,10 +93,17 @@ pub enum Action {
         /// The table awaits a snapshot, which may show that MySQL has dropped some of these columns.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         may_hide_drops: bool,
+        /// A row that met one of these may have another value now. A sink that has such a row asks
+        /// for a snapshot.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        misfits: Vec<Condition>,
     },
     Truncate,
     /// Some rows left the table. A snapshot follows, and shows which.
     RemovePartition,
+    /// These rows left the table with their partitions. A sink that has a row in doubt asks for a
+    /// snapshot.
+    RemoveRows(RemovedRows),
     Drop,
     /// Every row follows again. Rows from before no longer matter.
     SnapshotBegin {
@@ -156,6 +163,7 @@ impl Action {
         Self::Alter {
             fills,
             may_hide_drops: false,
+            misfits: Vec::new(),
         }
     }
 

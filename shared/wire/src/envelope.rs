@@ -176,6 +176,8 @@ pub struct Row<'a> {
     /// The JSON object to load: `after`, or `before` for a delete.
     pub image: &'a [u8],
     pub deleted: bool,
+    /// Its `op` is `c`.
+    pub is_insert: bool,
     /// This delete's image is null outside its key, whatever the row held.
     pub is_key_only: bool,
     /// The image before an update.
@@ -228,6 +230,7 @@ impl<'a> Row<'a> {
         Ok(Self {
             image: after.or(before).ok_or_else(foreign)?,
             deleted: after.is_none(),
+            is_insert: before.is_none() && is_insert(rest),
             is_key_only: after.is_none() && is_key_only(rest),
             before: after.and(before),
             table: TableId(table),
@@ -279,6 +282,12 @@ fn eight_digits(digits: [u8; 8]) -> Option<u64> {
     let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     Some((fours & 0xffff) * 10_000 + (fours >> 32))
+}
+
+/// Only `ts_ms` stands between `op` and the `lockstep` field.
+#[inline]
+fn is_insert(up_to_lockstep: &[u8]) -> bool {
+    trailing_number(up_to_lockstep).is_some_and(|(head, _)| head.ends_with(b"\"c\",\"ts_ms\":"))
 }
 
 /// The last brace before the `lockstep` field closes the `source` block.
@@ -352,6 +361,7 @@ mod tests {
             );
             let deleted = op == Op::Delete;
             let expected = Row {
+                is_insert: op == Op::Create,
                 image: if deleted { BEFORE } else { AFTER },
                 deleted,
                 is_key_only: false,

@@ -15,6 +15,14 @@ pub fn field<'a>(image: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     fields(image).find_map(|(found, value)| (found == name).then_some(value))
 }
 
+/// A value of an image without JSON's quotes and escapes. `None` if it is NULL.
+pub fn text_of(value: &[u8]) -> Option<String> {
+    match value {
+        [b'"', ..] | b"null" => serde_json::from_slice(value).ok(),
+        number => Some(String::from_utf8_lossy(number).into()),
+    }
+}
+
 /// A column's name as `fields` gives it.
 pub fn json_name(name: &str) -> String {
     serde_json::Value::from(name).to_string()

@@ -59,7 +59,11 @@ pub(crate) fn encode(ddl: &DdlRecord, statement: &Statement) -> Vec<u8> {
 
 fn table_change(change: &TableChange) -> Option<Value> {
     let kind = match change.action {
-        Action::Truncate | Action::RemovePartition | Action::Drop | Action::SnapshotEnd => {
+        Action::Truncate
+        | Action::RemovePartition
+        | Action::RemoveRows(_)
+        | Action::Drop
+        | Action::SnapshotEnd => {
             return None;
         }
         _ if change.version == SchemaVersion(1) => "CREATE",

@@ -16,7 +16,7 @@ mod topics;
 pub use control::{DeadLetter, Request, TableState, Target, TargetColumn};
 pub use ddl::{Action, Barrier, Cause, DdlRecord, Span, TableChange};
 pub use envelope::{Op, Row, RowStamp, Source};
-pub use fields::{field, fields, json_name, object};
+pub use fields::{field, fields, json_name, object, text_of};
 pub use format::{FORMAT, FormatError, decode, encode};
 pub use history::{Statement, statement_in};
 pub use ids::{

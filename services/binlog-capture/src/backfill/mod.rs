@@ -51,6 +51,7 @@ pub use self::results::Results;
 pub use self::rows::Rows;
 use self::stale::StaleKeys;
 pub use self::whole::read_whole;
+use crate::schema::cascades;
 use crate::schema::catalog::Catalog;
 use crate::source::position::{FilePosition, Mark};
 use crate::source::transaction::Transaction;
@@ -174,6 +175,24 @@ impl Snapshots {
         self.open.contains_key(&table)
     }
 
+    /// Whether the sinks may have rows of the table that a read or a lookup is yet to correct.
+    pub fn is_busy_with(&self, catalog: &Catalog, name: &TableName) -> bool {
+        let Some((entry, table)) = catalog
+            .get(name)
+            .and_then(|it| Some((it, it.published()?.id)))
+        else {
+            return false;
+        };
+        entry.awaits_snapshot()
+            || self.is_open(table)
+            || self.stale.has(table)
+            || self.lookups.has_tasks(table)
+            || self
+                .lookups
+                .cascade_in(&cascades::lineage_in(catalog, name))
+                .is_some()
+    }
+
     /// The oldest job that reads rows of the table for a snapshot or a lookup.
     fn oldest_read(&self, table: TableId) -> Option<u64> {
         let chunk = self.open.get(&table).and_then(Open::oldest_job);
@@ -211,7 +230,13 @@ impl Snapshots {
             {
                 self.open(change.table, change.name.clone(), *source_bytes, None);
             }
-            (Action::Alter { .. } | Action::Truncate | Action::RemovePartition, Some(open)) => {
+            (
+                Action::Alter { .. }
+                | Action::Truncate
+                | Action::RemovePartition
+                | Action::RemoveRows(_),
+                Some(open),
+            ) => {
                 open.name = change.name.clone();
                 open.interrupt();
             }

@@ -160,6 +160,7 @@ impl Reader {
     /// If the range is more than a chunk, it also `estimates` the table's rows.
     pub async fn probe(&self, range: &Range, rows: usize, estimates: bool) -> Result<Answer> {
         let mut link = self.connect().await?;
+        self.ensure_no_nulls(&mut link, range).await?;
         let order = self.index_order(&mut link).await?;
         let (list, last_row) = (
             self.codec.bound_select_list(),
@@ -194,6 +195,19 @@ impl Reader {
         Ok(Answer::Bound { bound, table_rows })
     }
 
+    /// No range has a row with NULL in a column of `table.key`, so the first one asks for them. The
+    /// stream meets any that come later.
+    async fn ensure_no_nulls(&self, link: &mut Link, range: &Range) -> Result<()> {
+        for column in self.definition.key() {
+            if column.nullable && range.after.is_none() {
+                let condition = format!("{} IS NULL LIMIT 1", quote_identifier(&column.name));
+                let found = link.first::<u8>(&self.select("1", &condition)).await?;
+                ensure!(found.is_none(), RowError::null_in_chosen_key(&column.name));
+            }
+        }
+        Ok(())
+    }
+
     async fn bound(&self, link: &mut Link, sql: &str) -> Result<Option<Bound>> {
         let row: Option<Row> = link
             .ask(|connection| connection.exec_first(sql, ()))
@@ -205,6 +219,7 @@ impl Reader {
     /// Reads a chunk, and gives a position after which nothing that the chunk shows was logged.
     pub async fn chunk(&self, range: &Range) -> Result<(Answer, FilePosition)> {
         let mut connection = self.connect().await?;
+        self.ensure_no_nulls(&mut connection, range).await?;
         let order = self.index_order(&mut connection).await?;
         let condition = range.condition(&self.codec, &order);
         let mut answer = self
@@ -280,6 +295,13 @@ impl Reader {
             }
         }
         link.holds_table = false;
+        // No smaller chunk could part the rows of one key.
+        if let Some(error) = found
+            .mark_duplicates(&self.definition)
+            .filter(|_| is_too_heavy)
+        {
+            return Err(error.into());
+        }
         Ok(match is_too_heavy {
             true => Answer::TooHeavy {
                 rows_that_fit: found.count(),

@@ -165,6 +165,8 @@ impl<'a> Results<'a> {
             .catalog
             .get(&name)
             .is_some_and(|entry| entry.definition.engine.parts().len() > 1);
+        let has_chosen_key =
+            (self.catalog.get(&name)).is_some_and(|it| !it.definition.chosen_key.is_empty());
         let answer = match answer {
             Ok(Some(Answer::Chunk { rows, ordering })) if is_merge => rows
                 .check_keys()
@@ -183,10 +185,12 @@ impl<'a> Results<'a> {
             Ok(Some(Answer::TooHeavy { rows_that_fit })) => open.shrink(job, rows_that_fit),
             Ok(Some(Answer::Chunk { rows, ordering })) => {
                 if open.accepts_ordering(ordering) {
-                    let current: Vec<_> = rows
-                        .iter()
-                        .filter(|(key, _)| !open.has_changed(key))
-                        .collect();
+                    let (changed, current): (Vec<_>, Vec<_>) =
+                        rows.iter().partition(|(key, _)| open.has_changed(key));
+                    // The stream may have published a duplicate of such a row, which no sink has had.
+                    for (key, _) in changed.iter().filter(|_| has_chosen_key) {
+                        self.snapshots.mark_stale(self.catalog, table, &name, key);
+                    }
                     match self.output.publish_paced(
                         self.catalog,
                         &mut self.snapshots.pace,

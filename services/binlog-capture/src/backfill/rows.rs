@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use lockstep_kafka::Batch;
 use lockstep_rows::RowError;
+use lockstep_table::TableDef;
 use lockstep_wire::fields;
 
 use super::Reader;
@@ -60,6 +61,22 @@ impl Rows {
 
     pub fn size(&self) -> usize {
         self.images.size()
+    }
+
+    /// Makes a bad row of each further row under one key, which MySQL allows under `table.key`.
+    /// Gives the error if there is one.
+    pub fn mark_duplicates(&mut self, definition: &TableDef) -> Option<RowError> {
+        let first = definition.column(*definition.chosen_key.first()?)?;
+        let error = RowError::duplicate_of_chosen_key(&first.name);
+        let (all, mut seen) = (std::mem::take(&mut self.images), HashSet::new());
+        for (key, image) in all.records() {
+            if seen.insert(key) {
+                self.images.push(key, |out| out.extend_from_slice(image));
+            } else {
+                self.unrepresentable.push((key.into(), error.clone()));
+            }
+        }
+        (seen.len() < all.records().len()).then_some(error)
     }
 
     /// A MERGE table's key is unique only within each part, and Doris would keep one of the rows.

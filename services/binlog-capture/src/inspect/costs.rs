@@ -10,6 +10,7 @@ use lockstep_wire::{Action, SchemaVersion, TableChange, TableId};
 
 use crate::schema::cascades::{Cascade, Event};
 use crate::schema::catalog::Catalog;
+use crate::schema::chosen_keys::ChosenKeys;
 use crate::schema::entry::{Entry, OldValues};
 
 const ANOTHER_PRODUCER: &str = "the changes come from another producer";
@@ -18,7 +19,7 @@ pub fn of_table(name: &TableName, definition: &TableDef, reads_binlog: bool) -> 
     let mut findings = Vec::new();
     if definition.key().is_empty() && !reads_binlog {
         let fix = format!(
-            "each update or delete costs a snapshot of the table, since {ANOTHER_PRODUCER}; add a primary key"
+            "each update or delete costs a snapshot of the table, since {ANOTHER_PRODUCER}; add a primary key, or set table.key"
         );
         findings.push(Finding::new(name, "no key", "a key").unless(false, Grade::Warning, fix));
     }
@@ -35,6 +36,35 @@ pub fn of_table(name: &TableName, definition: &TableDef, reads_binlog: bool) -> 
         }
     }
     findings
+}
+
+pub fn of_chosen_key(
+    name: &TableName,
+    definition: &TableDef,
+    keys: &ChosenKeys,
+) -> Option<Finding> {
+    let key = match keys.named(name, definition) {
+        Ok(key) => key,
+        Err(fix) => {
+            let finding = Finding::new(name, "no key", "that of table.key");
+            return Some(finding.unless(false, Grade::Failure, fix));
+        }
+    };
+    let first = key.first()?;
+    let unique = definition.unique_keys.iter().map(|it| it.parts.first());
+    let others = definition
+        .other_indexes
+        .iter()
+        .map(|it| it.parts.first()?.as_ref());
+    let is_indexed = unique
+        .chain(others)
+        .flatten()
+        .any(|part| part.column == *first);
+    let fix =
+        "each chunk of a snapshot scans the whole table; add an index on the columns of table.key";
+    (!is_indexed).then(|| {
+        Finding::new(name, "no index on table.key", "an index").unless(false, Grade::Warning, fix)
+    })
 }
 
 /// `tables` are the captured ones and all above them. `catalog` must be empty.

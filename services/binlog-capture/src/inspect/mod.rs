@@ -18,6 +18,7 @@ use crate::checkpoint::Checkpoint;
 use crate::publish::row_topics::{Namer, partitions_for};
 use crate::schema::ancestors::HIDDEN;
 use crate::schema::catalog::Catalog;
+use crate::schema::chosen_keys::ChosenKeys;
 use crate::schema::codecs::Codecs;
 use crate::schema::masks::Masks;
 use crate::schema::resolver::{self, Found};
@@ -33,6 +34,7 @@ pub struct Source {
     server: Server,
     pub filter: TableFilter,
     masks: Masks,
+    keys: ChosenKeys,
     codecs: Codecs,
 }
 
@@ -66,7 +68,12 @@ impl Source {
             server,
             filter,
             masks: Masks::new(config)?,
+            keys: ChosenKeys::of(&config.tables),
         })
+    }
+
+    fn empty_catalog(&self) -> Catalog {
+        Catalog::new(self.filter.clone(), self.masks.clone(), self.keys.clone())
     }
 
     /// The end of the binlog.
@@ -103,6 +110,7 @@ impl Source {
             } => Some(Ok((
                 TableDef {
                     masked: self.masks.masked(name, &definition),
+                    chosen_key: self.keys.settle(name, &definition, &[]),
                     ..definition
                 },
                 source_bytes,
@@ -129,7 +137,7 @@ impl Source {
         if self.masks.is_empty() {
             return Ok(Holds::default());
         }
-        let mut catalog = Catalog::new(self.filter.clone(), self.masks.clone());
+        let mut catalog = self.empty_catalog();
         checkpoint.fill(&mut catalog);
         preview(&self.server, catalog, tables).await
     }
@@ -221,9 +229,8 @@ impl Source {
                 .iter()
                 .chain(&ancestors)
                 .filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.0)));
-            let catalog = Catalog::new(source.filter.clone(), source.masks.clone());
             findings.extend(costs::of_cascades(
-                catalog,
+                source.empty_catalog(),
                 readable,
                 &config.tables,
                 reads_binlog,
@@ -286,7 +293,8 @@ impl Source {
                     "{error}; grant SELECT on it, or exclude it"
                 ))),
                 (Ok((definition, _)), _) => {
-                    findings.extend(costs::of_table(name, definition, reads_binlog))
+                    findings.extend(costs::of_table(name, definition, reads_binlog));
+                    findings.extend(costs::of_chosen_key(name, definition, &self.keys));
                 }
             }
         }

@@ -160,7 +160,15 @@ impl RowPublisher<'_> {
 
     #[inline]
     fn send(&mut self, op: Op, key: &[u8], row: &DecodedRow) -> Result<()> {
-        self.snapshots.note_key(self.destination.table, key);
+        let table = self.destination.table;
+        // The change tells of one row, and the key may have another.
+        let stays_stale =
+            self.destination.has_chosen_key && self.snapshots.stale.has_key(table, key);
+        self.snapshots.note_key(table, key);
+        if stays_stale {
+            self.snapshots
+                .mark_stale(self.catalog, table, self.name, key);
+        }
         let images = [&row.before.row[..], &row.after.row];
         self.publisher.row(
             self.destination.topic,

@@ -129,6 +129,7 @@ impl Router<'_> {
             version: published.version,
             topic: self.publisher.topic(&published.topic),
             keyed: !entry.definition.key().is_empty(),
+            has_chosen_key: !entry.definition.chosen_key.is_empty(),
             zoned: Zoned::of(&entry.definition),
             counters: Op::ALL
                 .map(|op| CAPTURE_ROWS.with_label_values(&[label.as_str(), op.code()])),

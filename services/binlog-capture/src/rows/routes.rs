@@ -30,6 +30,8 @@ pub struct Destination {
     pub version: SchemaVersion,
     pub topic: TopicId,
     pub keyed: bool,
+    /// MySQL does not enforce the key.
+    pub has_chosen_key: bool,
     pub zoned: Option<Zoned>,
     /// The counters of published rows, indexed by `Op`.
     pub counters: [IntCounter; 4],

@@ -65,7 +65,11 @@ pub async fn apply(
         if !changes.iter().all(objects::is_about_rows) {
             durable.commit_rows()?;
         }
-        let outcome = changes::apply(&mut durable.catalog, changes);
+        if durable.upstream.is_some() {
+            forget_bounds(&mut changes);
+        }
+        let is_busy = alters_busy_table(durable, &changes);
+        let outcome = changes::apply(&mut durable.catalog, changes, is_busy);
         for name in &outcome.touched {
             stages.resolver.note_statement(name, durable.stream.cursor);
             durable.snapshots.note_statement(name);
@@ -99,6 +103,26 @@ pub async fn apply(
     }
     stages.durable.stream.transaction.events += 1;
     Ok(())
+}
+
+/// Another producer sends NULL for an invalid date without a word, so a sink cannot tell which
+/// partition such a row is in.
+fn forget_bounds(changes: &mut [Change]) {
+    for change in changes {
+        if let Change::PartitionRemoved { rows, .. } = change {
+            *rows = None;
+        }
+    }
+}
+
+/// Another producer's records can come late, so a table of theirs is never known to be at rest.
+fn alters_busy_table(durable: &Durable<'_>, changes: &[Change]) -> bool {
+    changes.iter().any(|change| {
+        let Change::Altered { name, .. } = change else {
+            return false;
+        };
+        durable.upstream.is_some() || durable.snapshots.is_busy_with(&durable.catalog, name)
+    })
 }
 
 /// A statement may have changed the definitions of `touched`, and the rows of those and of

@@ -112,6 +112,9 @@ impl Definitions<'_, '_> {
         }
         durable.snapshots.note_statement(name);
         durable.engines.track(name, &definition);
+        if let Err(fault) = durable.catalog.keys.named(name, &definition) {
+            tracing::warn!(table = %name, "it is followed as a table without a key, because {fault}");
+        }
         self.parking.release(name);
         if let Some(entry) = durable.catalog.get(name) {
             lockstep_table::rank_twins(&mut definition, &entry.definition);

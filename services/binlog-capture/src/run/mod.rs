@@ -42,7 +42,7 @@ use self::unlogged::note_unlogged;
 use self::upkeep::TopicUpkeep;
 use self::upstream::UpstreamFeed;
 use crate::backfill::lookups::Exchange;
-use crate::schema::cascades::earlier_release::Completion;
+use crate::schema::completion::Completion;
 use crate::schema::engines;
 use crate::schema::masks::ShownHolds;
 use crate::source::monitor::Monitor;
@@ -160,7 +160,9 @@ impl Capture<'_> {
             ..
         } = &mut stages.durable;
         default_zone.watch(&stages.server, catalog).await?;
-        self.completion.apply(catalog, stream.position.at);
+        self.completion
+            .tend(&stages.server, catalog, stream.position.at)
+            .await?;
         stages.durable.planner().drop_covered();
         snapshots::drive(stages).await
     }

@@ -29,8 +29,9 @@ use crate::checkpoint::Head;
 use crate::checkpoint::recovery::{heal_losses, load_checkpoint};
 use crate::publish::commit_timer::CommitTimer;
 use crate::publish::publisher::Publisher;
-use crate::schema::cascades::earlier_release::Completion;
 use crate::schema::catalog::Catalog;
+use crate::schema::chosen_keys::ChosenKeys;
+use crate::schema::completion::Completion;
 use crate::schema::engines::Engines;
 use crate::schema::history::History;
 use crate::schema::masks::{Masks, guard};
@@ -69,12 +70,17 @@ pub async fn start<'a>(
             server.facts.lower_case_names,
         )
     };
-    let masks = Masks::new(config)?;
-    refuse_other_source(&server, &cluster, Catalog::new(filter()?, masks.clone())).await?;
+    let (masks, keys) = (Masks::new(config)?, ChosenKeys::of(&config.tables));
+    refuse_other_source(
+        &server,
+        &cluster,
+        Catalog::new(filter()?, masks.clone(), keys.clone()),
+    )
+    .await?;
     accepted.cancel();
     let leadership = Leadership::claim(&cluster, "capture").await?;
     let mut publisher = Publisher::open(cluster.clone(), &leadership)?;
-    let mut catalog = Catalog::new(filter()?, masks);
+    let mut catalog = Catalog::new(filter()?, masks, keys);
     let (stored, unread, losses) = load_checkpoint(&cluster, &mut publisher, &mut catalog).await?;
     let history = if stored.is_none() {
         History::recover(&cluster, &mut catalog).await?
@@ -211,7 +217,6 @@ pub async fn start<'a>(
         );
     }
 
-    let completion = Completion::read(&stages.server, &stages.durable.catalog).await?;
     let exchange = Exchange::new(cluster.clone());
     let feed = match &stages.durable.upstream {
         Some(upstream) => Feed::Upstream(UpstreamFeed::new(
@@ -241,7 +246,7 @@ pub async fn start<'a>(
         holds: Default::default(),
         upkeep,
         exchange,
-        completion,
+        completion: Completion::default(),
     })
 }
 

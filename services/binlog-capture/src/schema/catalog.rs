@@ -13,12 +13,14 @@ use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
 use lockstep_wire::{Cause, Sequence, TableId};
 
 use super::ancestors::{Ancestors, Unseen};
+use super::chosen_keys::ChosenKeys;
 use super::entry::{Entry, OldValues};
 use super::masks::{Doubt, Formers, Masks, guard};
 
 pub struct Catalog {
     pub filter: TableFilter,
     pub masks: Masks,
+    pub keys: ChosenKeys,
     pub formers: Formers,
     /// The tables whose trail is not empty.
     trailed: BTreeSet<TableName>,
@@ -33,6 +35,8 @@ pub struct Catalog {
     pub databases: BTreeMap<String, Charset>,
     tables: BTreeMap<TableName, Entry>,
     pub unresolved: BTreeSet<TableName>,
+    /// The tables whose definitions hold, but lack their partitions or a foreign key's columns.
+    pub incomplete: BTreeSet<TableName>,
     /// Captured tables with a known definition that await a snapshot, and are not held back.
     pub awaiting_snapshot: BTreeSet<TableName>,
     /// Changed since the last checkpoint.
@@ -46,10 +50,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(filter: TableFilter, masks: Masks) -> Self {
+    pub fn new(filter: TableFilter, masks: Masks, keys: ChosenKeys) -> Self {
         Self {
             filter,
             masks,
+            keys,
             formers: Formers::default(),
             trailed: BTreeSet::new(),
             has_unshown_holds: false,
@@ -60,6 +65,7 @@ impl Catalog {
             databases: BTreeMap::new(),
             tables: BTreeMap::new(),
             unresolved: BTreeSet::new(),
+            incomplete: BTreeSet::new(),
             awaiting_snapshot: BTreeSet::new(),
             unsaved_tables: BTreeSet::new(),
             unsaved_databases: BTreeSet::new(),
@@ -116,6 +122,7 @@ impl Catalog {
                 .map(|children| children.remove(name));
         }
         self.unresolved.remove(name);
+        self.incomplete.remove(name);
         self.awaiting_snapshot.remove(name);
         self.trailed.remove(name);
         self.outside.remove(name);
@@ -151,6 +158,11 @@ impl Catalog {
     pub fn insert(&mut self, name: &TableName, mut entry: Entry) {
         self.remove(name);
         self.settle_masks(name, &mut entry);
+        entry.set_chosen_key(self.keys.settle(
+            name,
+            &entry.definition,
+            &entry.definition.chosen_key,
+        ));
         entry.trail.note(&self.masks, name, &entry.definition);
         if entry.trail.held.is_some() {
             entry.suspend();
@@ -177,6 +189,9 @@ impl Catalog {
             self.unresolved.insert(name.clone());
         } else if entry.awaits_snapshot() && entry.trail.held.is_none() {
             self.awaiting_snapshot.insert(name.clone());
+        }
+        if entry.is_incomplete() {
+            self.incomplete.insert(name.clone());
         }
         if !entry.trail.is_empty() {
             self.trailed.insert(name.clone());

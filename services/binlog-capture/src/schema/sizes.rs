@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_rebuild_has_the_size_that_the_table_has_grown_to() {
-        let begin = action(&mut start(), "ALTER TABLE t MODIFY v TINYINT", "t");
+        let begin = action(&mut start(), "ALTER TABLE t MODIFY v YEAR", "t");
         assert!(
             matches!(
                 begin,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use lockstep_ddl::{Author, Change, Literals, Session};
-use lockstep_table::{Charset, TableName};
+use lockstep_table::{Charset, Partitioning, TableName};
 use mysql_async::binlog::events::{Event, QueryEvent, StatusVarVal};
 use mysql_async::binlog::{EventFlags, StatusVarKey};
 
@@ -196,6 +196,13 @@ pub fn doubt(changes: Vec<Change>, reason: &str) -> Vec<Change> {
             vec![unknown(name, None)]
         }
         Change::Renamed { from, to } => vec![unknown(from, None), unknown(to, None)],
+        Change::PartitionRemoved { name, .. } => {
+            vec![Change::PartitionRemoved { name, rows: None }]
+        }
+        Change::Repartitioned { name, .. } => {
+            let partitioning = Partitioning::Unknown;
+            vec![Change::Repartitioned { name, partitioning }]
+        }
         other => vec![other],
     });
     doubted.collect()

@@ -1,26 +1,33 @@
-//! Switches a key's DATE or DATETIME to text, when it first holds a date that Doris has no value
-//! for.
+//! Notes that a DATE or DATETIME holds a date that Doris has no value for, where NULL cannot stand
+//! for it unnoticed. A key's column then becomes text, and a partitioning column puts its NULLs in
+//! doubt.
 
 use std::sync::Arc;
 
-use lockstep_table::{TableDef, TableName};
+use lockstep_table::{Partitioning, TableDef, TableName};
 use lockstep_wire::Cause;
 
 use super::catalog::Catalog;
 use super::entry::Entry;
 
-/// The zero date is spelt otherwise from now on, so no row is published until the snapshot begins.
+/// A key's zero date is spelt otherwise from now on, so no row is published until the snapshot
+/// begins.
 pub fn switch(catalog: &mut Catalog, name: &TableName, column: &str) {
-    tracing::info!(table = %name, "key column {column:?} holds an invalid date, so it is published as text");
+    tracing::info!(table = %name, "stale until its next snapshot: column {column:?} holds its first invalid date");
     catalog.edit(name, |entry| {
-        let Some(id) = entry.definition.named(column).map(|column| column.id) else {
+        let Some(column) = entry.definition.named(column).cloned() else {
             return;
         };
         if entry.published().is_some() {
             entry.suspend();
         }
-        Arc::make_mut(&mut entry.definition).text_dates.insert(id);
-        entry.request_snapshot(Cause::Requested, "its key holds an invalid date");
+        let definition = Arc::make_mut(&mut entry.definition);
+        if definition.key().contains(&&column) {
+            definition.text_dates.insert(column.id);
+        } else if let Partitioning::Bounded(partitions) = &mut definition.partitioning {
+            partitions.may_have_invalid_dates = true;
+        }
+        entry.request_snapshot(Cause::Requested, "it holds an invalid date");
     });
 }
 

@@ -1,6 +1,6 @@
 //! What follows when Doris refuses a statement.
 
-use lockstep_doris::{NO_TABLETS, SqlError};
+use lockstep_doris::{NO_TABLETS, SqlError, names};
 use lockstep_wire::{Code, SEQUENCE_COLUMN};
 
 use super::guards::view_fixes;
@@ -8,6 +8,7 @@ use super::patience::Health;
 use super::sending::Sending;
 use crate::model::error::{ApplyError, NO_RIGHT};
 use crate::model::step::{Operation, Step};
+use crate::plan::copy;
 use crate::state::replan::replan_refused;
 
 /// Refusals of an ALTER that a new table gets around.
@@ -99,6 +100,11 @@ async fn explain(
             .any(|text| message.to_lowercase().contains(text))
     {
         return ApplyError::NeedsSnapshot(format!("Doris refused the ALTER: {message:?}"));
+    }
+    let fills_a_copy = matches!(step.operation, Operation::Copy { .. })
+        && names::is_scratch_table(copy::PURPOSE, &step.changed_table());
+    if fills_a_copy && !message.contains(NO_RIGHT) {
+        return ApplyError::NeedsSnapshot(format!("Doris refused to copy the table: {message:?}"));
     }
     // A repeated RENAME or DROP takes a missing table as done, and the next change finds that it is
     // not there.

@@ -10,7 +10,8 @@ use super::guards::{check_drop, check_owner, check_succession};
 use super::sending::Sending;
 use super::{comments, recycle_bin, refusal};
 use crate::model::error::ApplyError;
-use crate::model::step::{Operation, Selection, Step, any_row};
+use crate::model::selection::{Selection, any_row};
+use crate::model::step::{Operation, Step};
 use crate::sink::Sink;
 
 const POLL: Duration = Duration::from_millis(200);

@@ -11,7 +11,8 @@ use lockstep_wire::SEQUENCE_COLUMN;
 
 use super::spellings::{Spellings, is_plain};
 use super::subject::Subject;
-use crate::model::step::{from_where, list};
+use crate::model::selection::from_where;
+use crate::model::step::list;
 
 /// Past this, further conditions cost more to send than they save.
 const MOST_BYTES: usize = 256 << 10;

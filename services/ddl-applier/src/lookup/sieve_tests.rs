@@ -5,7 +5,7 @@ use lockstep_wire::{SchemaVersion, TableId};
 use super::*;
 use crate::lookup::queries;
 use crate::model::layout::Layout;
-use crate::model::step::Selection;
+use crate::model::selection::Selection;
 
 fn subject(columns: &str, zone: &str) -> Subject {
     let name = TableName::new("d", "t");
@@ -56,6 +56,7 @@ fn find(
             let row = Row {
                 image: image.trim_start_matches('-').as_bytes(),
                 deleted: image.starts_with('-'),
+                is_insert: false,
                 is_key_only: false,
                 before: None,
                 table: TableId(1),

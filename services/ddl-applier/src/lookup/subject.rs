@@ -5,7 +5,7 @@ use lockstep_doris::StoredColumn;
 use lockstep_table::TableName;
 use lockstep_wire::{Action, SchemaVersion, Sequence};
 
-use crate::model::step::Selection;
+use crate::model::selection::Selection;
 use crate::state::record::Stored;
 
 /// A table whose rows are those in Doris, with the records that the writers have yet to load.
@@ -87,6 +87,7 @@ pub fn readiness(stored: &Stored, schemas: &[Schema], asked: SchemaVersion) -> R
         target: target.name.clone(),
         rows: Selection {
             deleted: target.layout.has_soft_deletes().then_some(false),
+            except: targets.kept.stamps.clone(),
             ..targets.select(target, first..Selection::END)
         },
         key,

@@ -6,7 +6,7 @@ use lockstep_doris::names::same_column;
 use lockstep_wire::Sequence;
 
 use super::layout::Layout;
-use super::step::Selection;
+use super::selection::Selection;
 use super::tables::{Adopted, DorisTable};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -292,6 +292,11 @@ impl Layout {
             .filter(|column| !self.moves_row(column) && column.id != PARTITION)
     }
 
+    /// Whether the same columns tell rows apart in both.
+    pub fn has_identity_of(&self, other: &Self) -> bool {
+        (self.identity().map(|it| it.id)).eq(other.identity().map(|it| it.id))
+    }
+
     pub fn has_text_dates(&self) -> bool {
         self.key().any(LayoutColumn::is_text_date)
     }

@@ -3,6 +3,7 @@
 
 pub mod additions;
 pub mod comments;
+pub mod conditions;
 pub mod departed;
 pub mod error;
 pub mod inherit;
@@ -12,6 +13,7 @@ pub mod owner;
 pub mod plan;
 pub mod printed;
 pub mod renames;
+pub mod selection;
 pub mod step;
 pub mod tables;
 pub mod text_dates;

@@ -40,6 +40,12 @@ impl Clause {
 }
 
 impl Printed {
+    /// `None` if Doris chooses them.
+    pub fn buckets(&self) -> Option<u64> {
+        let (_, count) = self.distribution.as_ref()?.text.rsplit_once(" BUCKETS ")?;
+        count.trim().parse().ok()
+    }
+
     /// Reads from the end, since comments, which come earlier, can hold anything.
     pub fn read(mut rest: &str) -> Self {
         let mut cut = |starts: &[&str]| {

@@ -1,15 +1,13 @@
 //! The statements that the applier runs, and how to tell from Doris that one has run.
 
-use std::ops::Range;
-
 use lockstep_doris::{LiveColumn, quote_string};
 use lockstep_table::{TableName, quote_identifier as quoted};
-use lockstep_wire::{DELETED_COLUMN, ORIGIN_COLUMN, SEQUENCE_COLUMN, Sequence};
 
 use super::additions::Configured;
 use super::comments;
 use super::layout::LayoutColumn;
 use super::new_table::NewTable;
+use super::selection::{Selection, from_where};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -38,7 +36,7 @@ pub enum Operation {
         mark: String,
         configured: Configured,
     },
-    /// Deletes the rows that a refresh did not bring again.
+    /// Deletes rows, such as those that a refresh did not bring again.
     Sweep {
         rows: Selection,
     },
@@ -106,84 +104,6 @@ pub fn definition(column: &LayoutColumn) -> String {
         sql += &format!(" COMMENT {}", quote_string(&column.comment));
     }
     sql
-}
-
-/// Some of a table's rows.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Selection {
-    /// Their sequences.
-    pub range: Range<Sequence>,
-    /// It narrows the rows to one shard's.
-    pub origin: Option<String>,
-    /// Only those that are marked as deleted, or only the others.
-    pub deleted: Option<bool>,
-}
-
-impl From<Range<Sequence>> for Selection {
-    fn from(range: Range<Sequence>) -> Self {
-        Self {
-            range,
-            origin: None,
-            deleted: None,
-        }
-    }
-}
-
-impl Selection {
-    /// It is above every sequence, and still a BIGINT.
-    pub const END: Sequence = Sequence(i64::MAX as u64);
-
-    /// The conditions that matter, for a statement that an operator is offered.
-    pub fn for_people(&self) -> String {
-        let mut conditions: Vec<_> = scope(self.origin.as_deref(), None).collect();
-        if self.range.start > Sequence::default() {
-            conditions.push(format!("{SEQUENCE_COLUMN} >= {}", self.range.start.0));
-        }
-        if self.range.end < Self::END {
-            conditions.push(format!("{SEQUENCE_COLUMN} < {}", self.range.end.0));
-        }
-        if let Some(deleted) = self.deleted {
-            conditions.push(format!("{DELETED_COLUMN} = {}", u8::from(deleted)));
-        }
-        conditions.join(" AND ")
-    }
-
-    pub fn below(sequence: Sequence) -> Self {
-        (Sequence::default()..sequence).into()
-    }
-
-    fn sql(&self) -> String {
-        let (Range { start, end }, sequence) = (&self.range, quoted(SEQUENCE_COLUMN));
-        let range = format!("{sequence} >= {} AND {sequence} < {}", start.0, end.0);
-        [range]
-            .into_iter()
-            .chain(scope(self.origin.as_deref(), self.deleted))
-            .collect::<Vec<_>>()
-            .join(" AND ")
-    }
-}
-
-/// The conditions that choose a shard's rows, and rows by their mark.
-pub fn scope(origin: Option<&str>, deleted: Option<bool>) -> impl Iterator<Item = String> + use<> {
-    let origin =
-        origin.map(|origin| format!("{} = {}", quoted(ORIGIN_COLUMN), quote_string(origin)));
-    origin
-        .into_iter()
-        .chain(deleted.map(|deleted| format!("{} = {}", quoted(DELETED_COLUMN), u8::from(deleted))))
-}
-
-pub fn from_where(table: &TableName, rows: Option<&Selection>) -> String {
-    format!(
-        "FROM {}{}",
-        table.quoted(),
-        rows.map(|rows| format!(" WHERE {}", rows.sql()))
-            .unwrap_or_default()
-    )
-}
-
-/// A query that gives one row if the table has any of these, or with `None` any at all.
-pub fn any_row(table: &TableName, rows: Option<&Selection>) -> String {
-    format!("SELECT 1 {} LIMIT 1", from_where(table, rows))
 }
 
 impl Step {

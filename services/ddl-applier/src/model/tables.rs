@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use lockstep_config::Policy;
-use lockstep_table::{Column, TableDef, TableName};
+use lockstep_table::{Column, ColumnId, TableDef, TableName};
 use lockstep_wire::{Sequence, TableId, Target, TargetColumn};
 
 use super::layout::Layout;
-use super::step::{Operation, Selection, Step, scope};
+use super::selection::{Selection, scope};
+use super::step::{Operation, Step};
 
 /// The Doris tables that stand for one MySQL table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -91,7 +92,18 @@ impl TargetTables {
     }
 
     pub fn kept_rows(&self, table: &DorisTable) -> Selection {
-        self.select(table, self.first_sequence()..self.kept.below)
+        Selection {
+            also: self.kept.stamps.clone(),
+            ..self.select(table, self.first_sequence()..self.kept.below)
+        }
+    }
+
+    /// Chooses the rows below a sequence that are not kept.
+    pub fn unkept_rows(&self, table: &DorisTable, below: Sequence) -> Selection {
+        Selection {
+            except: self.kept.stamps.clone(),
+            ..self.select(table, self.kept.below..below)
+        }
     }
 
     pub fn marked_rows(&self, table: &DorisTable) -> Selection {
@@ -103,7 +115,7 @@ impl TargetTables {
 
     /// Whether the tables may hold kept or marked rows.
     pub fn has_retained_rows(&self) -> bool {
-        !self.kept.rows().is_empty()
+        !self.kept.is_empty()
             || self
                 .tables()
                 .any(|doris_table| doris_table.layout.has_soft_deletes())
@@ -150,6 +162,7 @@ impl TargetTables {
                 gives_partition,
             })
         };
+        let place = |id: &ColumnId| definition.columns.iter().position(|it| it.id == *id);
         Some(Target {
             name: name.clone(),
             columns: definition
@@ -160,6 +173,7 @@ impl TargetTables {
             origin: self.origin().map(String::from),
             soft_delete: layout.has_soft_deletes(),
             retains_rows: self.may_retain_rows(policy),
+            chosen_key: definition.chosen_key.iter().filter_map(place).collect(),
         })
     }
 
@@ -231,6 +245,8 @@ pub struct Kept {
     pub below: Sequence,
     /// Others of them may be rows that it still has.
     pub is_mixed: bool,
+    /// The sequences that the rows of kept partitions were given.
+    pub stamps: Vec<Sequence>,
     /// When MySQL dropped the table. The live one stays until another needs its name.
     pub dropped_at: Option<Sequence>,
     /// The latest change whose dropped columns are copied.
@@ -238,14 +254,21 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn rows(&self) -> Range<Sequence> {
-        Sequence::default()..self.below
+    pub fn is_empty(&self) -> bool {
+        self.below == Sequence::default() && self.stamps.is_empty()
+    }
+
+    /// From now on just the rows below the sequence are kept.
+    pub fn set_below(&mut self, below: Sequence) {
+        self.below = below;
+        self.stamps.clear();
     }
 
     /// Makes room for another table's kept rows, among which this one's live rows may then lie.
     pub fn join(&mut self, other: &Self) {
         self.is_mixed |= other.is_mixed || other.below > self.below;
         self.below = self.below.max(other.below);
+        self.stamps.extend(&other.stamps);
     }
 }
 

@@ -9,7 +9,7 @@ use lockstep_wire::TableId;
 
 use crate::model::departed::Departed;
 use crate::model::error::ApplyError;
-use crate::model::step::any_row;
+use crate::model::selection::any_row;
 use crate::model::tables::{Adopted, DorisTable, Shard, TargetTables};
 use crate::plan::shards::fit::SharedTable;
 use crate::plan::shards::group::Sibling;

@@ -9,7 +9,7 @@ use super::names::existing_columns;
 use crate::model::error::ApplyError;
 use crate::model::owner::refuse_existing;
 use crate::model::printed::Printed;
-use crate::model::step::{Selection, any_row};
+use crate::model::selection::{Selection, any_row};
 use crate::model::tables::{DorisTable, TargetTables};
 use crate::plan::adopt::ExistingTable;
 use crate::plan::context::PlanContext;
@@ -81,7 +81,7 @@ pub async fn observe_retained_rows(
             found.intact.push(name.clone());
         }
         let kept = targets.kept_rows(table);
-        if !kept.range.is_empty() && has_any(name, kept).await? {
+        if !kept.is_empty() && has_any(name, kept).await? {
             found.with_kept_rows.push(name.clone());
         }
         if wants_marks
@@ -119,6 +119,18 @@ pub async fn observe_name(
             .await
             .map_err(ApplyError::from)?;
         context.inherited = Some(Printed::read(&printed));
+    }
+    Ok(())
+}
+
+/// A copy is as large as its table, so it gets that table's buckets.
+pub async fn observe_buckets(
+    task: &Task,
+    targets: &TargetTables,
+    context: &mut PlanContext<'_>,
+) -> Result<(), ApplyError> {
+    if let Some(target) = targets.target() {
+        context.buckets = Printed::read(&task.sink.sql.definition(&target.name).await?).buckets();
     }
     Ok(())
 }

@@ -177,6 +177,11 @@ impl Adoption {
         })
     }
 
+    /// Whether Doris's table has a key, and its successor none because MySQL declares none.
+    pub fn loses_key(&self) -> bool {
+        self.printed.model.as_deref() == Some("UNIQUE") && self.layout.is_keyless()
+    }
+
     pub fn plan(
         self,
         change: &TableChange,

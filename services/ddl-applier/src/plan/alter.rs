@@ -9,7 +9,7 @@ use super::defaults;
 use crate::model::layout::{Layout, LayoutColumn};
 use crate::model::step::Operation;
 
-/// Returns the operations and the layout that they leave, or why only a rebuild can get there.
+/// Returns the operations and the layout that they leave, or why only a new table can get there.
 pub fn plan_alter(
     old: &Layout,
     mut new: Layout,

@@ -7,7 +7,7 @@ use lockstep_table::ColumnId;
 use lockstep_wire::Action;
 
 use super::draft::Draft;
-use super::retention::{removal, succession};
+use super::retention::{partitions, removal, succession};
 use crate::model::error::{ApplyError, no_table};
 use crate::model::plan::Plan;
 
@@ -64,7 +64,13 @@ pub fn plan_change(mut draft: Draft, place: &mut impl Placement) -> Result<Plan,
         }
         Action::Alter { fills, .. } => place.alter(&mut draft, fills)?,
         Action::Truncate => removal::truncate(&mut draft)?,
-        Action::RemovePartition => removal::remove_partition(&mut draft),
+        Action::RemoveRows(rows) if !draft.context.is_in_doubt => {
+            let selected = partitions::select(&draft, rows);
+            let (table, rows) =
+                selected.map_err(|reason| ApplyError::NeedsSnapshot(reason.into()))?;
+            partitions::remove_or_keep(&mut draft, &table, rows)
+        }
+        Action::RemovePartition | Action::RemoveRows(_) => removal::remove_partition(&mut draft),
         Action::SnapshotEnd => {
             let is_prefilled = then.is_prefilled();
             removal::sweep(&mut draft);

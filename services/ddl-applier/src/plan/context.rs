@@ -35,6 +35,10 @@ pub struct PlanContext<'a> {
     pub missing: Vec<TableName>,
     /// The one among them whose column ids the change's definition still has.
     pub altered: Option<TableName>,
+    /// The buckets of the table that is to be copied.
+    pub buckets: Option<u64>,
+    /// Doris cannot tell which of its rows have left with their partitions, so a snapshot follows.
+    pub is_in_doubt: bool,
 }
 
 impl<'a> PlanContext<'a> {
@@ -57,6 +61,8 @@ impl<'a> PlanContext<'a> {
             intact: Vec::new(),
             missing: Vec::new(),
             altered: None,
+            buckets: None,
+            is_in_doubt: false,
         }
     }
 

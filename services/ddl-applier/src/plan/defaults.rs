@@ -4,8 +4,22 @@ use lockstep_doris::{DorisType, quote_default, utc_to_zone};
 
 use crate::model::layout::LayoutColumn;
 
-/// The default as SQL, or why only a rebuild can give the rows that value.
+/// The default as SQL, or why only a new table can give the rows that value.
 pub fn for_fill(column: &LayoutColumn, fill: &str) -> Result<String, String> {
+    // A backend reads this very text as no value.
+    let value = Some(stored(column, fill)?).filter(|value| value != "NULL");
+    value
+        .and_then(|value| quote_default(&value))
+        .ok_or_else(|| {
+            format!(
+                "Doris has no spelling for the default of column {:?}",
+                column.name
+            )
+        })
+}
+
+/// The text of the value that Doris must hold for `fill`.
+pub fn stored(column: &LayoutColumn, fill: &str) -> Result<String, String> {
     let value = match (column.zone(), column.kind) {
         (Some(zone), _) => utc_to_zone(fill, zone.rules()),
         // Doris refuses a FLOAT's default unless it is the same number as a DOUBLE.
@@ -14,14 +28,11 @@ pub fn for_fill(column: &LayoutColumn, fill: &str) -> Result<String, String> {
             .ok()
             .map(|number| with_point(&format!("{:?}", f64::from(number)))),
         (None, DorisType::Double) => Some(with_point(fill)),
-        // A backend reads this very text as no value.
-        (None, _) if fill == "NULL" => None,
         (None, _) => Some(fill.to_owned()),
     };
-    let default = value.and_then(|value| quote_default(&value));
-    default.ok_or_else(|| {
+    value.ok_or_else(|| {
         format!(
-            "Doris has no spelling for the default of column {:?}",
+            "the default of column {:?} does not fit its type",
             column.name
         )
     })

@@ -8,6 +8,7 @@ pub mod alter;
 pub mod buckets;
 pub mod change;
 pub mod context;
+pub mod copy;
 pub mod defaults;
 pub mod draft;
 pub mod moves;

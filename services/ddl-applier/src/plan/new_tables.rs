@@ -21,6 +21,7 @@ pub fn create(table: &DorisTable, source_bytes: u64, context: &PlanContext) -> V
         .and_then(Inheritance::partitions)
         .map(|_| Unit::default());
     let sized = buckets::for_size(source_bytes, layout.partition_unit().or(inherited_unit));
+    let sized = context.buckets.unwrap_or(sized);
     let buckets = config.buckets.map_or(sized, |buckets| buckets.get().into());
     let replication = config
         .replication

@@ -11,6 +11,7 @@ use lockstep_wire::{Action, Cause};
 use super::adopt::{displace, needs_rows};
 use super::alter::{comments, plan_alter};
 use super::change::Placement;
+use super::copy::plan_copy;
 use super::defaults;
 use super::draft::Draft;
 use super::new_tables::create;
@@ -59,8 +60,12 @@ impl Placement for OwnTable {
         fills: &BTreeMap<ColumnId, String>,
     ) -> Result<Outcome, ApplyError> {
         let target = draft.then.target().ok_or_else(no_table)?;
-        let (operations, layout) = plan_alter(&target.layout, draft.layout()?, fills)
-            .map_err(ApplyError::NeedsSnapshot)?;
+        let (operations, layout) = match plan_alter(&target.layout, draft.layout()?, fills) {
+            Ok(planned) => planned,
+            // A snapshot follows anyway.
+            Err(reason) if draft.then.is_staging => return Err(ApplyError::NeedsSnapshot(reason)),
+            Err(_) => return plan_copy(draft, fills),
+        };
         let outcome = if operations.is_empty() {
             Outcome::Nothing
         } else {

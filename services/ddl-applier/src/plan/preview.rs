@@ -60,6 +60,9 @@ pub fn preview(
                     Way::Copy(_) => {
                         "its rows are copied, and the original stays under another name"
                     }
+                    Way::Replace if adoption.loses_key() => {
+                        "a snapshot fills a successor that lacks its key, unless table.key names that; the original stays under another name"
+                    }
                     Way::Replace => {
                         "a snapshot fills its successor, and the original stays under another name"
                     }

@@ -11,10 +11,10 @@ use lockstep_loads::{Batch, Origin, Remedy, Retries, Tracked, complete};
 use lockstep_table::TableName;
 use lockstep_telemetry::metrics::APPLIER_REPLAYED;
 use lockstep_telemetry::{Note, failpoint};
-use lockstep_wire::{Code, Remark, Row, TableId, Target};
+use lockstep_wire::{Code, Remark, Row, Sequence, TableId, Target};
 use tokio::task::block_in_place;
 
-use super::projection::Projection;
+use super::projection::{Fate, Projection};
 use crate::model::error::ApplyError;
 use crate::sink::Sink;
 
@@ -25,6 +25,8 @@ pub struct BatchLoader<'a> {
     pub sink: &'a Sink,
     pub table: TableId,
     pub name: &'a TableName,
+    /// Rows below it may be kept, although MySQL has removed them.
+    pub kept_below: Sequence,
 }
 
 impl BatchLoader<'_> {
@@ -63,15 +65,22 @@ impl BatchLoader<'_> {
                 .or_insert_with(|| Projection::over(&schemas[age..]))
             {
                 Some(projection) => {
-                    projection.write(row.image, &mut image)?;
-                    row.before
-                        .map_or(Some(()), |was| projection.write(was, &mut before))?;
+                    let fate = projection.write(row.image, &mut image)?;
+                    if let Some(was) = row.before {
+                        projection.write(was, &mut before)?;
+                    }
                     let projected = Row {
                         image: &image,
                         before: row.before.map(|_| &before[..]),
                         ..row
                     };
-                    push(&mut batch, &lines, &projected).ok()?;
+                    match fate {
+                        Fate::Stays => push(&mut batch, &lines, &projected).ok()?,
+                        Fate::Removed if row.sequence >= self.kept_below => {
+                            push_as_removed(&mut batch, &lines, projected).ok()?
+                        }
+                        Fate::Removed | Fate::Obsolete => {}
+                    }
                 }
                 None => push(&mut batch, &lines, &row).ok()?,
             }
@@ -170,6 +179,19 @@ impl BatchLoader<'_> {
         }
         Ok(remedy)
     }
+}
+
+/// Leaving the record out would not do, because an earlier one may have the row in another partition.
+fn push_as_removed(batch: &mut Batch, lines: &Lines, row: Row) -> Result<()> {
+    if !row.deleted {
+        batch.push_removal(lines, &row)?;
+    }
+    let removed = Row {
+        deleted: true,
+        before: None,
+        ..row
+    };
+    batch.push_removal(lines, &removed)
 }
 
 fn apply_error(error: LoadError) -> ApplyError {

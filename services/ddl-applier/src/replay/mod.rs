@@ -8,6 +8,7 @@
 //! The table's DDL runs between two loads, and each load has the columns of its moment.
 
 mod load;
+mod origin;
 mod projection;
 mod shortfall;
 
@@ -26,13 +27,13 @@ use tokio::task::{JoinSet, block_in_place};
 use tokio_util::sync::CancellationToken as Latch;
 
 use self::load::BatchLoader;
-use self::shortfall::{Found, shortfall};
+use self::shortfall::{Found, shortfall, under_another_key};
 use crate::NAME;
 use crate::execute::patience::Patience;
 use crate::execute::sending::Sending;
 use crate::execute::step::execute;
 use crate::model::error::ApplyError;
-use crate::model::step::{Selection, any_row};
+use crate::model::selection::{Selection, any_row};
 use crate::model::tables::DorisTable;
 use crate::observe::tables::difference;
 use crate::plan::context::PlanContext;
@@ -270,7 +271,9 @@ impl Job {
         let replaced = self.sink.history().successions.replaced_by(self.table);
         let has_past = replay.base > SchemaVersion(1) || !replaced.is_empty();
         let checked = route.and_then(|route| {
-            shortfall(&targets, has_past, found, self.since_ms.is_some()).map_or(Ok(route), Err)
+            shortfall(&targets, has_past, found, self.since_ms.is_some())
+                .or_else(|| under_another_key(schemas, self.since_ms))
+                .map_or(Ok(route), Err)
         });
         let Route { spans, end } = match checked {
             Ok(route) => route,
@@ -327,6 +330,7 @@ impl Job {
                     sink: &self.sink,
                     table: self.table,
                     name: &self.name,
+                    kept_below: self.with(|stored| stored.targets.kept.below),
                 };
                 match loader
                     .load_next(&mut self.reader, replay, schemas, target)

@@ -1,116 +1,118 @@
-//! Gives an old row today's columns, with the values that MySQL's ALTERs gave it. Columns are
-//! matched by id.
+//! Gives an old row today's columns, and tells whether DDL has removed it since.
 
 use lockstep_control::Schema;
-use lockstep_table::{Column, ColumnType};
-use lockstep_wire::fields;
+use lockstep_table::{ColumnType, Condition, Test};
+use lockstep_wire::{Action, fields, json_name, text_of};
 
+use super::origin::Origin;
+
+/// What has become of a row.
 #[derive(Debug, PartialEq)]
-enum Origin {
-    Field(usize),
-    /// A FLOAT that became a DOUBLE shows more digits.
-    WidenedFloat(usize),
-    Constant(String),
+pub enum Fate {
+    Stays,
+    /// It has left with its partition.
+    Removed,
+    /// Its key does not fit the table any more, so MySQL had deleted it by then.
+    Obsolete,
 }
 
-#[derive(Debug)]
+struct Projected {
+    /// It is JSON text.
+    name: String,
+    origin: Origin,
+    is_in_key: bool,
+}
+
+/// A test of the value that a column had when a partition was removed.
+struct Bound {
+    origin: Origin,
+    kind: ColumnType,
+    test: Test,
+}
+
 pub struct Projection {
-    /// Each column's name as JSON, and where its value comes from.
-    columns: Vec<(String, Origin)>,
+    columns: Vec<Projected>,
+    /// A row is gone if it meets all bounds of any one list.
+    removals: Vec<Vec<Bound>>,
     old_width: usize,
 }
 
 impl Projection {
     /// Projects rows from the first schema to the last. `None` if the rows can stay as they are.
     pub fn over(schemas: &[Schema]) -> Option<Self> {
-        let (old, new) = (
-            &schemas.first()?.definition.columns,
-            &schemas.last()?.definition.columns,
-        );
-        let columns = new
-            .iter()
-            .map(|column| (json(&column.name), origin(schemas, column)));
+        let (old, new) = (&schemas.first()?.definition, &schemas.last()?.definition);
+        let key = new.key();
+        let columns = new.columns.iter().map(|column| Projected {
+            name: json_name(&column.name),
+            origin: Origin::of(schemas, column.id),
+            is_in_key: key.contains(&column),
+        });
         let projection = Self {
             columns: columns.collect(),
-            old_width: old.len(),
+            removals: removals(schemas),
+            old_width: old.columns.len(),
         };
-        let is_same = old
-            .iter()
-            .map(|column| &column.name)
-            .eq(new.iter().map(|column| &column.name))
-            && projection
-                .columns
-                .iter()
-                .enumerate()
-                .all(|(place, (_, origin))| *origin == Origin::Field(place));
+        let names = old.columns.iter().map(|column| &column.name);
+        let mut places = projection.columns.iter().enumerate();
+        let is_same = names.eq(new.columns.iter().map(|column| &column.name))
+            && places.all(|(place, column)| column.origin.is_field(place))
+            && projection.removals.is_empty();
         (!is_same).then_some(projection)
     }
 
     /// `None` if the image is not of the first schema.
-    pub fn write(&self, image: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    pub fn write(&self, image: &[u8], out: &mut Vec<u8>) -> Option<Fate> {
         let values: Vec<_> = fields(image).map(|(_, value)| value).collect();
         (values.len() == self.old_width).then(|| out.clear())?;
-        for (name, origin) in &self.columns {
+        for column in &self.columns {
             out.push(if out.is_empty() { b'{' } else { b',' });
-            out.extend_from_slice(name.as_bytes());
+            out.extend_from_slice(column.name.as_bytes());
             out.push(b':');
-            match origin {
-                Origin::Constant(value) => out.extend_from_slice(value.as_bytes()),
-                Origin::WidenedFloat(place) if values[*place] != b"null" => {
-                    out.extend_from_slice(widened(str::from_utf8(values[*place]).ok()?)?.as_bytes())
-                }
-                Origin::Field(place) | Origin::WidenedFloat(place) => {
-                    out.extend_from_slice(values[*place])
-                }
+            match column.origin.value(&values) {
+                Some(value) => out.extend_from_slice(&value),
+                None if column.is_in_key => return Some(Fate::Obsolete),
+                // Doris may refuse the value, and a later record of the row has the right one.
+                None => out.extend_from_slice(b"null"),
             }
         }
         out.push(b'}');
-        Some(())
+        let is_met = |bound: &Bound| {
+            let passes = |value: &[u8]| {
+                bound
+                    .test
+                    .is_passed_by(&bound.kind, text_of(value).as_deref())
+            };
+            bound
+                .origin
+                .value(&values)
+                .is_some_and(|value| passes(&value))
+        };
+        let is_removed = self.removals.iter().any(|all| all.iter().all(is_met));
+        Some(if is_removed {
+            Fate::Removed
+        } else {
+            Fate::Stays
+        })
     }
 }
 
-fn origin(schemas: &[Schema], column: &Column) -> Origin {
-    let found = schemas.iter().enumerate().find_map(|(age, schema)| {
-        let place = schema
-            .definition
-            .columns
-            .iter()
-            .position(|was| was.id == column.id)?;
-        Some((age, schema, place))
-    });
-    let (age, schema, place) = found.expect("the last era has the column");
-    // A new mask can be announced before the snapshot that it brings, and must not be handed the
-    // old values.
-    if schemas.last().is_some_and(|last| {
-        last.definition.mask_of(column.id) != schema.definition.mask_of(column.id)
-    }) {
-        return Origin::Constant("null".into());
+fn removals(schemas: &[Schema]) -> Vec<Vec<Bound>> {
+    let mut removals = Vec::new();
+    for (age, schema) in schemas.iter().enumerate().skip(1) {
+        let Action::RemoveRows(rows) = &schema.action else {
+            continue;
+        };
+        let bound = |Condition { column, test }: &Condition| {
+            Some(Bound {
+                kind: schema.definition.column(*column)?.kind.clone(),
+                origin: Origin::of(&schemas[..=age], *column),
+                test: test.clone(),
+            })
+        };
+        let lists = rows.any_of.iter();
+        removals.extend(lists.filter_map(|all| all.iter().map(bound).collect()));
     }
-    let widens = matches!(
-        (&schema.definition.columns[place].kind, &column.kind),
-        (ColumnType::Float { .. }, ColumnType::Double { .. })
-    );
-    match schema.fills().and_then(|fills| fills.get(&column.id)) {
-        _ if age == 0 && widens => Origin::WidenedFloat(place),
-        _ if age == 0 => Origin::Field(place),
-        None => Origin::Constant("null".into()),
-        Some(fill) => Origin::Constant(
-            widened(fill)
-                .filter(|_| widens)
-                .unwrap_or_else(|| json(fill)),
-        ),
-    }
-}
-
-fn widened(float: &str) -> Option<String> {
-    float
-        .parse::<f32>()
-        .ok()
-        .map(|number| format!("{:?}", f64::from(number)))
-}
-
-fn json(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    removals
 }
 
 #[cfg(test)]

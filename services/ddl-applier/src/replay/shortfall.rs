@@ -1,7 +1,7 @@
 //! What the sink's own table would lack after a replay, although the topics hold all that they
 //! should. No I/O happens here.
 
-use lockstep_control::Shortfall;
+use lockstep_control::{Schema, Shortfall};
 
 use crate::model::tables::TargetTables;
 
@@ -27,7 +27,7 @@ pub fn shortfall(
     if is_partial || found == Found::Rows {
         return None;
     }
-    let setting = if !targets.kept.rows().is_empty() {
+    let setting = if !targets.kept.is_empty() {
         "keep_on"
     } else if targets.has_retained_rows() && (has_past || targets.adopted.is_some()) {
         "soft_delete"
@@ -38,6 +38,16 @@ pub fn shortfall(
         "Doris has lost any rows that {setting} kept up to the table's latest snapshot or TRUNCATE, and only a replay \
          with --database can bring those back"
     ))
+}
+
+/// A record from before a change of the key does not tell which row it replaces now.
+pub fn under_another_key(schemas: &[Schema], since_ms: Option<i64>) -> Option<Shortfall> {
+    let key = |schema: &Schema| Vec::from_iter(schema.definition.key().iter().map(|it| it.id));
+    let change = schemas.windows(2).rfind(|it| key(&it[0]) != key(&it[1]))?;
+    let is_later = since_ms.is_some_and(|since| since > change[1].sequence.unix_millis() as i64);
+    (!is_later).then(|| {
+        "its key has changed, and only a replay with --database can follow the earlier rows through that".into()
+    })
 }
 
 #[cfg(test)]

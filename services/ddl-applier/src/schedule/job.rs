@@ -19,6 +19,7 @@ use crate::observe::names::is_in_a_ring;
 use crate::sink::barriers::Rows;
 use crate::sink::late_loads::settle_writers_loads;
 use crate::sink::task::Task;
+use crate::state::record::Stored;
 
 const TELL_WRITERS_AFTER: Duration = Duration::from_secs(1);
 
@@ -140,12 +141,21 @@ async fn await_rows(task: &Task, barrier: &Barrier) -> Result<Rows> {
     }
 }
 
-/// A policy could keep a row that a replay has brought back and has yet to delete, so there the
-/// replay ends first.
+/// A policy could keep a row that a replay has brought back and has yet to delete, and under a new
+/// key that delete would miss. So in those cases the replay ends first.
 async fn take_turn(task: &Task) -> OwnedMutexGuard<()> {
+    let key = task.change.definition.key();
+    let awaits_replay = |stored: &mut Stored| {
+        let has_other_key = stored.targets.target().is_some_and(|target| {
+            let own = target.layout.identity().filter(|it| !it.is_own());
+            !own.map(|it| it.id).eq(key.iter().map(|it| it.id))
+        });
+        stored.is_replaying()
+            && (task.may_keep || has_other_key && !task.change.action.supersedes())
+    };
     loop {
         let turn = task.sink.turns.take(task.change.table).await;
-        if !task.may_keep || !task.with(|stored| stored.is_replaying()) {
+        if !task.with(awaits_replay) {
             return turn;
         }
         drop(turn);

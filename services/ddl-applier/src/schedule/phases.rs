@@ -10,15 +10,19 @@ use super::predecessor::own_or_inherited_tables;
 use crate::execute::plan::evict_dropped;
 use crate::model::error::{ApplyError, no_table};
 use crate::model::plan::Plan;
+use crate::model::step::Operation;
 use crate::model::tables::TargetTables;
+use crate::observe::doubts;
 use crate::observe::names::{existing_columns, name_holder, replaced_table};
 use crate::observe::shards::{departed_shards, shared_tables, siblings_adoption, with_siblings};
 use crate::observe::tables::{
-    altered_table, ensure_untouched, observe_name, observe_retained_rows, read_existing,
+    altered_table, ensure_untouched, observe_buckets, observe_name, observe_retained_rows,
+    read_existing,
 };
 use crate::plan::adopt::Adoption;
 use crate::plan::change::{plan_change, plan_passing_over, plan_staging};
 use crate::plan::context::PlanContext;
+use crate::plan::copy;
 use crate::plan::draft::Draft;
 use crate::plan::moves::{plan_becoming_shard, plan_move, plan_respelling, plan_restart};
 use crate::plan::own_table::OwnTable;
@@ -61,10 +65,14 @@ pub async fn plan_phase(task: &Task, phase: Phase) -> Result<Option<Plan>> {
     context.altered = altered_table(task, targets);
     let is_shard =
         targets.shard.is_some() || task.policy.merges && task.change.action != Action::Drop;
+    if phase == Phase::Change && !task.is_superseded() {
+        settle_doubts(task, targets, &mut context).await?;
+    }
     match phase {
-        Phase::Change if task.is_superseded() => Ok(Some(
-            draft(task, targets, &context).complete(Outcome::Superseded),
-        )),
+        Phase::Change if task.is_superseded() => {
+            let draft = without_copy(task, targets, &context).await?;
+            Ok(Some(draft.complete(Outcome::Superseded)))
+        }
         Phase::Staging if task.is_outdated_misfit() => {
             Ok(Some(plan_passing_over(draft(task, targets, &context))))
         }
@@ -105,6 +113,45 @@ fn draft<'a>(task: &'a Task, targets: &TargetTables, context: &'a PlanContext) -
     Draft::new(targets, &task.change, task.sequence, context)
 }
 
+/// Asks for a snapshot if the change does not tell what has become of a row that Doris has.
+async fn settle_doubts(
+    task: &Task,
+    targets: &TargetTables,
+    context: &mut PlanContext<'_>,
+) -> Result<()> {
+    match &task.change.action {
+        Action::Alter { misfits, .. } => doubts::ensure_values_stay(task, targets, misfits).await?,
+        Action::RemoveRows(rows) => {
+            if let Some(reason) =
+                doubts::of_removal(task, &draft(task, targets, context), rows).await?
+            {
+                tracing::info!(table = %task.change.name, "asking for a snapshot: {reason}");
+                task.ask_for_snapshot(reason).await?;
+                context.is_in_doubt = true;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// A draft that drops the copy of the table, if a plan that was given up has left one.
+async fn without_copy<'a>(
+    task: &'a Task,
+    targets: &TargetTables,
+    context: &'a PlanContext<'a>,
+) -> Result<Draft<'a>, ApplyError> {
+    let (mut draft, copy) = (
+        draft(task, targets, context),
+        copy::scratch(context, &task.change),
+    );
+    let is_alter = matches!(task.change.action, Action::Alter { .. });
+    if is_alter && task.sink.sql.describe(&copy).await?.is_some() {
+        draft.steps.push(Operation::Drop.on(&copy));
+    }
+    Ok(draft)
+}
+
 async fn plan_for_own_table(
     task: &Task,
     phase: Phase,
@@ -115,11 +162,16 @@ async fn plan_for_own_table(
     if phase == Phase::Staging {
         context.backends = task.sink.backends().await?;
         observe_retained_rows(task, targets, &mut context).await?;
-        return Ok(plan_staging(draft(task, targets, &context), &mut OwnTable)?);
+        let draft = without_copy(task, targets, &context).await?;
+        return Ok(plan_staging(draft, &mut OwnTable)?);
     }
     let builds_on_it = !targets.is_staging && !targets.is_behind;
     if builds_on_it && matches!(action, Action::Alter { .. } | Action::SnapshotEnd) {
         ensure_untouched(task, targets).await?;
+    }
+    if builds_on_it && copy::is_needed(&draft(task, targets, &context)) {
+        observe_name(task, targets, &mut context).await?;
+        observe_buckets(task, targets, &mut context).await?;
     }
     if matches!(
         action,
@@ -262,6 +314,9 @@ async fn plan_adoption(
     };
     context.backends = task.sink.backends().await?;
     let adoption = Adoption::of(&existing, &change.definition, &context, owner)?;
+    if adoption.loses_key() {
+        tracing::warn!(table = %change.name, "MySQL declares no key for it, so the successor of Doris table {} has none; table.key can keep that table's", context.name);
+    }
     // A table that MySQL has just created has none of those rows.
     if change.action == Action::Create && (task.is_logged || !adoption.is_faithful) {
         task.ask_for_snapshot("the table that it adopts may have other values than MySQL")

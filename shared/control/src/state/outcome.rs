@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     Create,
     Alter,
+    /// A copy inside Doris has given the table a shape that no ALTER can.
+    Copy,
+    /// The rows of some partitions were deleted or marked by their values.
+    Delete,
     Truncate,
     Drop,
     /// A policy has kept what MySQL removed.

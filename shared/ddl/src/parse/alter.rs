@@ -2,10 +2,10 @@
 
 use lockstep_table::TableName;
 
-use super::{DATABASE, changes, column, create, ignored, literal, lock_wait, options, target};
+use super::{DATABASE, column, create, ignored, literal, lock_wait, options, partitions, target};
 use crate::cursor::Cursor;
 use crate::statement::{Change, ParseError, Result};
-use crate::syntax::{Edits, Parsed, Target};
+use crate::syntax::{Edits, Parsed, PartitionEdit, Target};
 
 /// Clauses that leave the definition and the rows as they are.
 const HARMLESS: &[&str] = &[
@@ -20,7 +20,8 @@ const HARMLESS: &[&str] = &[
     "UPGRADE PARTITIONING",
 ];
 
-/// The harmless clauses that take up the rest of the statement.
+/// The clauses that take up the rest of the statement, and leave the columns and the rows as they
+/// are.
 const HARMLESS_TAILS: &[&str] = &[
     "ORDER BY",
     "PARTITION BY",
@@ -52,7 +53,7 @@ pub fn statement(c: &mut Cursor) -> Result<Parsed> {
     let name = c.table_name()?;
     lock_wait(c)?;
     if let Some(moved) = moved_rows(c.clone(), &name)? {
-        return Ok(changes(moved));
+        return Ok(moved);
     }
     // Found apart from the other clauses, so that one that is not understood cannot hide it.
     let new_name = new_name(c.clone())?.filter(|new_name| *new_name != name);
@@ -84,7 +85,8 @@ fn database(c: &mut Cursor) -> Result<Parsed> {
 }
 
 /// Clauses that take up the rest of the statement, and change rows without logging them.
-fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
+fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Parsed>> {
+    let is_unchecked = c.contains("WITHOUT VALIDATION");
     // Only ALGORITHM, LOCK and VALIDATION can come before these clauses.
     while c.at_any(&["ALGORITHM", "LOCK", "WITH", "WITHOUT"]) {
         c.seek(",");
@@ -97,35 +99,47 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Vec<Change>>> {
         c.seek("TABLE");
         c.table_name()
     };
-    let removed = Change::PartitionRemoved { name: name.clone() };
     // Rows that fit no new list partition are deleted.
     let relists = c.at("REORGANIZE PARTITION") && c.contains("VALUES IN");
-    Ok(Some(
-        if relists || c.at_any(&["DROP PARTITION", "TRUNCATE PARTITION"]) {
-            vec![removed]
-        } else if c.at_any(&["IMPORT TABLESPACE", "IMPORT PARTITION"]) {
-            vec![changed(name, "a tablespace was imported")]
-        } else if c.eat("EXCHANGE PARTITION") {
-            vec![
-                removed,
-                changed(&other_table(&mut c)?, "it was exchanged with a partition"),
-            ]
-        } else if c.eat("CONVERT PARTITION") {
-            vec![
-                removed,
-                Change::unknown(other_table(&mut c)?, "a partition became a table"),
-            ]
-        } else if c.eat("CONVERT TABLE") {
-            vec![
-                changed(name, "a table became a partition"),
-                Change::Dropped {
-                    name: c.table_name()?,
-                },
-            ]
+    let (edit, removes, others) = if relists || c.at_any(&["DROP PARTITION", "TRUNCATE PARTITION"])
+    {
+        (partitions::clause(c), true, Vec::new())
+    } else if c.at_any(&["IMPORT TABLESPACE", "IMPORT PARTITION"]) {
+        (
+            None,
+            false,
+            vec![changed(name, "a tablespace was imported")],
+        )
+    } else if c.eat("EXCHANGE PARTITION") {
+        let other = changed(&other_table(&mut c)?, "it was exchanged with a partition");
+        // The partition may now have rows that lie outside its bounds.
+        let edit = is_unchecked.then_some(PartitionEdit::Unbound);
+        (edit, true, vec![other])
+    } else if c.eat("CONVERT PARTITION") {
+        let other = Change::unknown(other_table(&mut c)?, "a partition became a table");
+        (Some(PartitionEdit::Unreadable), true, vec![other])
+    } else if c.eat("CONVERT TABLE") {
+        let others = vec![
+            changed(name, "a table became a partition"),
+            Change::Dropped {
+                name: c.table_name()?,
+            },
+        ];
+        let edit = if is_unchecked {
+            PartitionEdit::Unbound
         } else {
-            return Ok(None);
-        },
-    ))
+            PartitionEdit::Unreadable
+        };
+        (Some(edit), false, others)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Parsed::MoveRows {
+        name: name.clone(),
+        edit,
+        removes,
+        others,
+    }))
 }
 
 fn new_name(mut c: Cursor) -> Result<Option<TableName>> {
@@ -153,6 +167,11 @@ fn clauses(c: &mut Cursor, edits: &mut Edits) -> Result<()> {
         if !c.eat(",") && !c.at_any(HARMLESS_TAILS) {
             c.finish()?;
         }
+    }
+    // The columns of an ORDER BY can stand before the partitions' clause.
+    while edits.partitions.is_none() && !c.is_empty() {
+        edits.partitions = partitions::clause(c.clone());
+        c.advance();
     }
     Ok(())
 }

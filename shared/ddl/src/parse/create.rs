@@ -1,6 +1,6 @@
 //! CREATE DATABASE, TABLE and INDEX.
 
-use super::{DATABASE, column, key, options};
+use super::{DATABASE, column, key, options, partitions};
 use crate::cursor::Cursor;
 use crate::statement::{ParseError, Result};
 use crate::syntax::{Body, Edits, Existing, KeySpec, Parsed, Target};
@@ -63,6 +63,7 @@ fn table(c: &mut Cursor) -> Result<Edits> {
     if !c.at("PARTITION BY") {
         c.finish()?;
     }
+    edits.partitions = partitions::clause(c.clone());
     Ok(edits)
 }
 

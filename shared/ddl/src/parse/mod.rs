@@ -10,6 +10,7 @@ mod key;
 mod literal;
 mod objects;
 mod options;
+mod partitions;
 mod scan;
 
 pub use create::printed_table;

@@ -151,7 +151,7 @@ pub fn keep_generated_key_first(old: &TableDef, slots: &mut [Slot]) {
             && column.auto_increment
             && column.invisible
             && old.unique_keys.iter().any(is_primary)
-            && old.key() == [*column]
+            && old.declared_key() == [*column]
     };
     let Some(key) = old.columns.first().filter(is_generated_key) else {
         return;

@@ -1,29 +1,33 @@
 //! Whether the rows that a column already holds come through its redefinition with the same values.
 
-use lockstep_table::{Charset, Column, ColumnType, LobSize, Members, TableDef};
+use lockstep_table::{Charset, Column, ColumnType, LobSize, Members, TableDef, Test};
 
 use super::data_type::capacity;
 use super::temporal;
-use crate::charset;
+use crate::charset::{self, holds_all};
 use crate::statement::{Mode, Session};
 use crate::syntax::{ColumnSpec, same_name};
 
-/// Why the values may have changed.
-pub fn doubt(old: &Column, new: &Column, session: &Session) -> Option<&'static str> {
-    if old.generated != new.generated {
-        Some("a generated column changed")
-    } else if new.auto_increment && !old.auto_increment {
-        Some("a column became AUTO_INCREMENT")
-    } else if old.nullable && !new.nullable && !refuses_nulls(new, session) {
-        Some("a column became NOT NULL")
-    } else if old.kind == new.kind {
-        None
-    } else if new.generated.is_some() {
-        Some("a generated column changed")
-    } else {
-        (!keeps_values(&old.kind, &new.kind, session))
-            .then_some("a column's new type may change its values")
+/// The tests that find the values which may have changed, or why any value may have.
+pub fn misfits(old: &Column, new: &Column, session: &Session) -> Result<Vec<Test>, &'static str> {
+    let becomes_required = old.nullable && !new.nullable;
+    let is_changed = old.kind != new.kind || becomes_required;
+    if old.generated != new.generated || new.generated.is_some() && is_changed {
+        return Err("a generated column changed");
     }
+    if new.auto_increment && !old.auto_increment {
+        return Err("a column became AUTO_INCREMENT");
+    }
+    let mut tests = if old.kind == new.kind || keeps_values(&old.kind, &new.kind, session) {
+        Vec::new()
+    } else {
+        super::misfits::of(&old.kind, &new.kind, session)
+            .ok_or("a column's new type may change its values")?
+    };
+    if becomes_required && !refuses_nulls(new, session) {
+        tests.push(Test::Null);
+    }
+    Ok(tests)
 }
 
 /// The same expression gives other values if its strings took another way, and the earlier way is
@@ -58,16 +62,11 @@ pub fn doubt_of_copy(table: &TableDef, session: &Session) -> Option<&'static str
         .then_some("a stored generated column may have been computed again in another time zone")
 }
 
-/// In strict mode a value that does not fit fails the statement, which is then not logged.
-fn is_strict(session: &Session) -> bool {
-    session.has(Mode::StrictTransTables) || session.has(Mode::StrictAllTables)
-}
-
 /// Whether a NULL in a column that becomes NOT NULL would have failed the statement.
 fn refuses_nulls(column: &Column, session: &Session) -> bool {
     // MySQL puts the present time or the next number in place of these columns' NULLs.
     let is_filled = column.auto_increment || matches!(column.kind, ColumnType::Timestamp { .. });
-    is_strict(session) && !is_filled && column.generated.is_none()
+    session.is_strict() && !is_filled
 }
 
 fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
@@ -83,7 +82,7 @@ fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
                 width: b,
                 unsigned: ub,
             },
-        ) => b > a && sign_kept(ua, ub) || b >= a && !ua && is_strict(session),
+        ) => b > a && sign_kept(ua, ub) || b >= a && !ua && session.is_strict(),
         (
             Decimal {
                 precision: pa,
@@ -154,11 +153,6 @@ fn keeps_values(old: &ColumnType, new: &ColumnType, session: &Session) -> bool {
 
 fn appended(old: &Members, new: &Members) -> bool {
     !old.lossy && new.labels.starts_with(&old.labels) && holds_all(&old.charset, &new.charset)
-}
-
-fn holds_all(from: &Charset, to: &Charset) -> bool {
-    let covers = charset::has_all_planes(to) || !charset::has_all_planes(from);
-    from == to || charset::is_utf8(to) && covers && !charset::is_binary(from)
 }
 
 fn same_bytes(from: &Charset, to: &Charset) -> bool {

@@ -8,6 +8,8 @@ mod engine;
 mod fill;
 mod foreign_keys;
 mod keys;
+mod misfits;
+mod partitions;
 mod table;
 mod temporal;
 
@@ -120,6 +122,16 @@ pub fn statement(parsed: Parsed, session: &Session, schema: &impl Schema) -> Sta
             };
             dropped.into_iter().chain([created]).collect()
         }
+        Parsed::MoveRows {
+            name,
+            edit,
+            removes,
+            others,
+        } => {
+            let table = schema.last_known(&name);
+            let own = partitions::moved_rows(name, table, edit.as_ref(), removes, session);
+            [own, others].concat()
+        }
         Parsed::Rebuilt(names) => {
             let changed = |name: TableName| {
                 let reason = conversion::doubt_of_copy(schema.table(&name)?, session)?.into();
@@ -187,6 +199,8 @@ fn create(
             Ok(TableDef {
                 foreign_keys: Vec::new(),
                 text_dates: Default::default(),
+                chosen_key: Vec::new(),
+                partitioning: partitions::of_new_table(source.partitioning.clone()),
                 ..source.clone()
             })
         }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_table::{Charset, TableDef, TableName};
+use lockstep_table::{Charset, Partitioning, TableDef, TableName};
 
 use super::columns::{self, Slot};
-use super::{Context, conversion, engine, fill, foreign_keys, keys};
+use super::{Context, conversion, engine, fill, foreign_keys, keys, partitions};
 use crate::statement::{Change, ParseError, Result, Session};
 use crate::syntax::{CharsetChoice, Edits, same_name};
 
@@ -21,7 +21,13 @@ pub fn create(edits: &Edits, context: &Context) -> Result<TableDef> {
         edits.charset.as_ref().unwrap_or(&CharsetChoice::Inherited),
         context,
     )?;
-    Ok(apply(&TableDef::default(), charset, edits, context)?.0)
+    let empty = TableDef {
+        partitioning: Partitioning::Unbounded,
+        ..TableDef::default()
+    };
+    let (mut definition, _) = apply(&empty, charset, edits, context)?;
+    definition.partitioning = partitions::of_new_table(definition.partitioning);
+    Ok(definition)
 }
 
 pub fn printed_table(mut edits: Edits, name: &TableName, session: &Session) -> Result<TableDef> {
@@ -45,6 +51,10 @@ pub fn printed_table(mut edits: Edits, name: &TableName, session: &Session) -> R
     };
     definition.unique_keys.sort_by_key(|key| place(&key.name));
     keys::guess_implicit(&mut definition, &edits);
+    // Asking the server again would tell no more.
+    if definition.partitioning.is_unknown() {
+        definition.partitioning = Partitioning::Unbounded;
+    }
     Ok(definition)
 }
 
@@ -65,14 +75,16 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
         Some(choice) => chosen_charset(choice, context)?,
     };
     let (definition, slots) = apply(old, charset, edits, context)?;
-    let mut fills = BTreeMap::new();
+    let (mut fills, mut misfits) = (BTreeMap::new(), Vec::new());
     let mut rewrite = edits
         .rewrite
         .or(engine::doubt(&old.engine, &definition.engine))
         .map(String::from);
     for (column, slot) in definition.columns.iter().zip(&slots) {
         let doubt = match (slot.old, slot.spec) {
-            (Some(before), _) => conversion::doubt(before, column, context.session)
+            (Some(before), _) => conversion::misfits(before, column, context.session)
+                .map(|tests| misfits.extend(tests.into_iter().map(|test| test.on(column.id))))
+                .err()
                 .or_else(|| slot.spec.and_then(conversion::doubt_of_strings))
                 .or_else(|| conversion::doubt_of_inputs(column, old, &definition)),
             (None, Some(spec)) => {
@@ -89,6 +101,7 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
         name: context.name.clone(),
         definition,
         fills,
+        misfits,
         rewrite,
     })
 }
@@ -122,6 +135,10 @@ fn apply<'a>(
         hashed_keys: old.hashed_keys,
         masked: old.masked.clone(),
         text_dates: old.text_dates.clone(),
+        partitioning: match &edits.partitions {
+            Some(edit) => partitions::after(&old.partitioning, edit, context.session),
+            None => old.partitioning.clone(),
+        },
         engine: engine::define(&old.engine, edits, context.name),
         ..TableDef::default()
     };

@@ -57,6 +57,9 @@ impl Catalog {
                 }
                 self.tables.insert(name, definition);
             }
+            Change::Repartitioned { name, partitioning } => {
+                self.tables.get_mut(&name).unwrap().partitioning = partitioning;
+            }
             Change::Renamed { from, to } => {
                 for (name, table) in &mut self.tables {
                     follow_rename(table, name, &from, &to);

@@ -58,7 +58,8 @@ fn summary(sql: &str, session: &Session) -> String {
                 databases.as_ref().map_or("any".into(), |all| all.join(" "))
             )
         }
-        Change::PartitionRemoved { name } => format!("partition {name}"),
+        Change::PartitionRemoved { name, .. } => format!("partition {name}"),
+        Change::Repartitioned { name, .. } => format!("bounds {name}"),
         Change::Unknown { name, .. } => format!("unknown {name}"),
         Change::Unclear { .. } => "unclear".into(),
     };
@@ -443,11 +444,11 @@ fn mariadb_statements() {
         ("ALTER TABLE t ADD b INT DEFAULT 1 + 1", "unknown d.t"),
         (
             "ALTER TABLE t CONVERT PARTITION p TO TABLE u",
-            "partition d.t, unknown d.u",
+            "partition d.t, bounds d.t, unknown d.u",
         ),
         (
             "ALTER TABLE t CONVERT TABLE u TO PARTITION p VALUES LESS THAN (9)",
-            "rows d.t, dropped d.u",
+            "bounds d.t, rows d.t, dropped d.u",
         ),
         ("ALTER TABLE t ADD SYSTEM VERSIONING", "unknown d.t"),
         (

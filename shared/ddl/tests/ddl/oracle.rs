@@ -38,6 +38,7 @@ fn outcome(changes: &[Change]) -> &'static str {
         Change::Altered {
             rewrite: Some(_), ..
         } => Some("rewrite"),
+        Change::Altered { misfits, .. } if !misfits.is_empty() => Some("misfits"),
         Change::RowsChanged { .. } | Change::PartitionRemoved { .. } => Some("rows"),
         Change::Unknown { .. } => Some("unknown"),
         Change::Unclear { .. } => Some("unclear"),

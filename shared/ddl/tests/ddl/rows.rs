@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_table::{Column, ColumnId, ColumnType, TableDef, TableName, quote_identifier};
+use lockstep_table::{
+    Column, ColumnId, ColumnType, Condition, TableDef, TableName, quote_identifier,
+};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row as ServerRow};
 
@@ -31,6 +33,11 @@ pub async fn read(conn: &mut Conn, name: &TableName, table: &TableDef) -> Vec<Ro
         table.columns.iter().enumerate().filter_map(cell).collect()
     };
     rows.into_iter().map(cells).collect()
+}
+
+pub fn meets(row: &Row, table: &TableDef, Condition { column, test }: &Condition) -> bool {
+    let kind = &table.column(*column).unwrap().kind;
+    test.is_passed_by(kind, row.get(column).map(String::as_str))
 }
 
 fn expression(column: &Column) -> String {

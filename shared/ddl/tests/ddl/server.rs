@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_ddl::{Change, Literals, Session, definition};
-use lockstep_table::{Charset, ColumnType, TableDef, TableName};
+use lockstep_table::{Charset, ColumnType, Partitioning, TableDef, TableName};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
 
@@ -27,6 +27,8 @@ pub struct Server {
     database: &'static str,
     catalog: Catalog,
     pub faults: Vec<String>,
+    /// The latest statement left a row in doubt, so its rows were not compared.
+    pub has_met_misfit: bool,
 }
 
 pub async fn connect() -> Conn {
@@ -48,6 +50,7 @@ impl Server {
             database,
             catalog: Catalog::default(),
             faults: Vec::new(),
+            has_met_misfit: false,
         };
         server.drop_databases().await;
         server
@@ -129,29 +132,56 @@ impl Server {
                 faults.extend(self.check_definition(name).await.err());
             }
         }
-        if let [
-            Change::Altered {
-                name,
-                definition,
-                fills,
-                rewrite: None,
-            },
-        ] = &changes[..]
-            && faults.is_empty()
-        {
-            let new_rows = rows::read(&mut self.reader, name, definition).await;
-            faults.extend(
-                check_rows(
-                    (&before.tables[name], &old_rows[name]),
-                    (definition, &new_rows),
-                    fills,
-                )
-                .err(),
-            );
+        if faults.is_empty() {
+            faults.extend(self.check_change(&changes, &before, &old_rows).await.err());
         }
         self.faults
             .extend(faults.iter().map(|fault| format!("{sql}\n    {fault}")));
         Ok(changes)
+    }
+
+    /// Compares the rows after a statement with what its changes say of those before it.
+    async fn check_change(
+        &mut self,
+        changes: &[Change],
+        before: &Catalog,
+        old_rows: &BTreeMap<&TableName, Vec<Row>>,
+    ) -> Result<(), String> {
+        self.has_met_misfit = false;
+        let (name, fills, doubts, removed) = match changes {
+            [
+                Change::Altered {
+                    name,
+                    fills,
+                    misfits,
+                    rewrite: None,
+                    ..
+                },
+            ] => (name, fills, misfits, &Vec::new()),
+            [
+                Change::PartitionRemoved {
+                    name,
+                    rows: Some(rows),
+                },
+                ..,
+            ] => (name, &Row::new(), &rows.doubts, &rows.any_of),
+            _ => return Ok(()),
+        };
+        let (old, new) = (&before.tables[name], &self.catalog.tables[name]);
+        let mut left = old_rows[name].clone();
+        self.has_met_misfit = left
+            .iter()
+            .any(|row| doubts.iter().any(|it| rows::meets(row, old, it)));
+        if self.has_met_misfit {
+            return Ok(());
+        }
+        left.retain(|row| {
+            !removed
+                .iter()
+                .any(|all| all.iter().all(|it| rows::meets(row, old, it)))
+        });
+        let new_rows = rows::read(&mut self.reader, name, new).await;
+        check_rows((old, &left), (new, &new_rows), fills)
     }
 
     /// The binlog has a space for the `!` of each code comment that the server skipped.
@@ -264,7 +294,8 @@ impl Server {
                 same("key order", &[key_order(tracked)], &[key_order(&printed)])
                     .map_err(|fault| format!("{fault}\n    in {actual:?}")),
             )
-            .and(check_lossy(tracked, &printed));
+            .and(check_lossy(tracked, &printed))
+            .and(check_partitions(tracked, &printed));
         if outcome.is_err() {
             self.relearn(name).await;
         }
@@ -284,6 +315,20 @@ fn same<T: PartialEq + std::fmt::Debug>(
             theirs.get(index)
         )),
         None => Ok(()),
+    }
+}
+
+/// Either side may have given up on the bounds, but the two must not differ.
+fn check_partitions(tracked: &TableDef, printed: &TableDef) -> Result<(), String> {
+    match (&tracked.partitioning, &printed.partitioning) {
+        (Partitioning::Bounded(ours), Partitioning::Bounded(theirs)) => same(
+            "function",
+            &[ours.function],
+            &[theirs.function],
+        )
+        .and(same("partitions", &ours.partitions, &theirs.partitions)),
+        (Partitioning::Bounded(ours), _) => Err(format!("no bounds were read where {ours:?} are")),
+        _ => Ok(()),
     }
 }
 

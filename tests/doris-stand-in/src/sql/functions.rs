@@ -67,6 +67,17 @@ pub fn bind(call: &Call, data_type: DataType, profile: Profile) -> Result<Functi
             };
             Box::new(move |cell| Ok(cell.map(&edit)))
         }
+        &Call::Minus(number) => {
+            ensure!(
+                data_type == DataType::BigInt,
+                not_modelled("a subtraction from anything but a BIGINT")
+            );
+            let subtract = move |stored: String| {
+                let difference = stored.parse::<i64>()?.checked_sub(number);
+                Ok(difference.context(not_modelled("an overflow"))?.to_string())
+            };
+            Box::new(move |cell| cell.map(subtract).transpose())
+        }
         Call::Abs => {
             ensure!(
                 data_type == DataType::Double,

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 
 use super::floats;
 use super::functions::{self, Function};
@@ -267,15 +268,47 @@ pub fn filter<'a>(condition: &'a Condition, columns: &'a [Column]) -> Result<Fil
             column,
             calls,
             literals,
-        } => among(comparable(columns, column)?, calls, literals)?,
-        Condition::Regexp { column, pattern } => {
+            expected,
+        } => {
+            let column = comparable(columns, column)?;
+            let is_among = among(column, calls, literals)?;
+            Box::new(move |row| column.read(row).is_some() && is_among(row) == *expected)
+        }
+        Condition::Longer { column, chars } => {
             let column = find(columns, column)?;
             ensure!(
-                column.data_type.is_text() && pattern == "[^ -~]",
+                column.data_type.is_text(),
+                not_modelled("CHAR_LENGTH of anything but text")
+            );
+            Box::new(move |row| {
+                column
+                    .read(row)
+                    .is_some_and(|it| it.chars().count() > *chars)
+            })
+        }
+        Condition::Regexp {
+            column,
+            pattern,
+            is_cast,
+            expected,
+        } => {
+            let column = find(columns, column)?;
+            let prints_plainly = matches!(
+                column.data_type,
+                DataType::Decimal(..) | DataType::DateTime(_)
+            );
+            // Doris's two engines agree with this one on classes, repeats, alternatives and anchors.
+            let is_plain = !pattern.contains(['\\', '?', '{']);
+            ensure!(
+                is_plain && (column.data_type.is_text() || *is_cast && prints_plainly),
                 not_modelled("this REGEXP")
             );
-            let is_found = |text: &str| text.chars().any(|c| !(' '..='~').contains(&c));
-            Box::new(move |row| column.read(row).is_some_and(is_found))
+            let pattern = Regex::new(pattern)?;
+            Box::new(move |row| {
+                column
+                    .read(row)
+                    .is_some_and(|it| pattern.is_match(it) == *expected)
+            })
         }
         Condition::Any(parts) => {
             let parts = each(parts)?;

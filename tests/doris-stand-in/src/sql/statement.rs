@@ -137,6 +137,7 @@ pub enum Call {
     RightTrim,
     Replace(String, String),
     ToDouble,
+    Minus(i64),
 }
 
 /// WHERE, ORDER BY and LIMIT.
@@ -157,6 +158,11 @@ pub enum Condition {
         accepted: &'static [Ordering],
         literal: String,
     },
+    /// True when the text has more than so many characters.
+    Longer {
+        column: String,
+        chars: usize,
+    },
     IsNull {
         column: String,
         expected: bool,
@@ -168,10 +174,14 @@ pub enum Condition {
         /// The functions around the column, from the inside out.
         calls: Box<[Call]>,
         literals: Box<[String]>,
+        expected: bool,
     },
     Regexp {
         column: String,
         pattern: String,
+        /// The column is inside `CAST( AS STRING)`.
+        is_cast: bool,
+        expected: bool,
     },
 }
 
@@ -179,6 +189,7 @@ impl Condition {
     pub fn columns(&self) -> Vec<&str> {
         match self {
             Self::Compare { column, .. }
+            | Self::Longer { column, .. }
             | Self::IsNull { column, .. }
             | Self::In { column, .. }
             | Self::Regexp { column, .. } => vec![column],
@@ -190,7 +201,7 @@ impl Condition {
     pub fn width(&self) -> usize {
         match self {
             Self::IsNull { .. } => 1,
-            Self::Compare { .. } | Self::Regexp { .. } => 2,
+            Self::Compare { .. } | Self::Longer { .. } | Self::Regexp { .. } => 2,
             Self::In { literals, .. } => 1 + literals.len(),
             Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::width).sum(),
         }

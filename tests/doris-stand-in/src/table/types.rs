@@ -165,8 +165,10 @@ impl DataType {
     /// Whether the stand-in knows what an INSERT makes of a value that fits.
     pub fn inserts_into(self, to: Self) -> bool {
         let is_whole = self == Boolean || self.integer_bits().is_some();
-        (is_whole && to.integer_bits().is_some())
-            || (self.is_text() && (to.is_text() || matches!(to, Date | DateTime(_))))
+        let is_exact = |it: Self| it.integer_bits().is_some() || matches!(it, Decimal(..));
+        (is_whole && (to.integer_bits().is_some() || to.is_text()))
+            || (is_exact(self) && is_exact(to))
+            || (self.is_text() && !matches!(to, Boolean | Json))
             || (self, to) == (Double, Float)
             || self.check_alter_to(to, Profile::V4).is_ok()
     }

@@ -75,6 +75,10 @@ pub fn convert(stored: &str, from: DataType, to: DataType) -> Option<Cow<'_, str
         (DataType::Float, DataType::Double) => {
             stored.parse::<f32>().ok().map(|n| shortest(f64::from(n)))
         }
+        // The decimals are cut off, not rounded.
+        (DataType::Decimal(..), _) if to.integer_bits().is_some() => {
+            cast(stored.split('.').next()?, to)
+        }
         _ => cast(stored, to).filter(|value| value.len() <= byte_limit(to, usize::MAX)),
     }
 }

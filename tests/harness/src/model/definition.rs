@@ -35,6 +35,8 @@ pub enum Key {
     Dated,
     /// The table has no key, and no two rows ever have the same `id`.
     None,
+    /// `table.key` names `id`. MySQL declares no key, because its unique index allows NULL.
+    Chosen,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +51,7 @@ impl Key {
     /// The columns that tell rows apart, with their types.
     pub fn columns(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Int | Self::None => &[("id", "INT")],
+            Self::Int | Self::None | Self::Chosen => &[("id", "INT")],
             Self::BigInt => &[("id", "BIGINT")],
             Self::Text => &[("id", "VARCHAR(12)")],
             Self::Composite => &[("id", "INT"), ("part", "INT")],
@@ -67,7 +69,7 @@ impl Key {
     /// What those columns hold for the row with this number.
     pub fn values(self, id: u32) -> Vec<String> {
         match self {
-            Self::Int | Self::BigInt | Self::None => vec![id.to_string()],
+            Self::Int | Self::BigInt | Self::None | Self::Chosen => vec![id.to_string()],
             Self::Text => vec![format!("k{id}")],
             Self::Composite => vec![(id / 3).to_string(), (id % 3).to_string()],
             Self::Dated => vec![(id / 3).to_string(), DATES[id as usize % 3].to_owned()],
@@ -138,15 +140,22 @@ impl Definition {
 
     /// What follows the name in CREATE TABLE.
     pub fn sql(&self) -> String {
+        let null = if self.key == Key::Chosen {
+            "NULL"
+        } else {
+            "NOT NULL"
+        };
         let mut parts: Vec<_> = self
             .key
             .columns()
             .iter()
-            .map(|(name, kind)| format!("{name} {kind} NOT NULL"))
+            .map(|(name, kind)| format!("{name} {kind} {null}"))
             .collect();
         parts.extend(self.columns.iter().map(Column::sql));
-        if self.key != Key::None {
-            parts.push(format!("PRIMARY KEY ({})", self.key.names().join(", ")));
+        match self.key {
+            Key::None => {}
+            Key::Chosen => parts.push("UNIQUE (id)".to_owned()),
+            key => parts.push(format!("PRIMARY KEY ({})", key.names().join(", "))),
         }
         parts.extend(self.foreign_key.map(ForeignKey::sql));
         let mut sql = format!("({})", parts.join(", "));

@@ -53,6 +53,8 @@ pub struct Section {
     pub keep_on: BTreeSet<Removal>,
     pub adopt: bool,
     pub dead_letters: bool,
+    /// `table.key` names `id`. No change of the settings sets or unsets it.
+    pub chooses_key: bool,
 }
 
 impl Removal {
@@ -142,6 +144,9 @@ impl Section {
         let mut lines = Vec::new();
         if self.renames {
             lines.push(format!("rename = '{RENAME_PREFIX}{{table}}'"));
+        }
+        if self.chooses_key {
+            lines.push("key = 'id'".to_owned());
         }
         if let Some(name) = &self.merge_into {
             lines.push(format!("merge_into = '{name}'"));

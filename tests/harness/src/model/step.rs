@@ -111,6 +111,8 @@ pub enum Change {
     /// Makes it a MEDIUMINT, which still holds its values.
     Narrow(String),
     WidenKey,
+    /// Gives a table without a key one on `id`.
+    AddKey,
 }
 
 impl Step {
@@ -253,6 +255,7 @@ impl Change {
             Self::Widen(name) => format!("MODIFY {name} BIGINT"),
             Self::Narrow(name) => format!("MODIFY {name} MEDIUMINT"),
             Self::WidenKey => "MODIFY id BIGINT NOT NULL".to_owned(),
+            Self::AddKey => "ADD PRIMARY KEY (id)".to_owned(),
         }
     }
 }

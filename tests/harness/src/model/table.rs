@@ -254,6 +254,11 @@ impl Table {
                 self.recent.awaits_snapshot = true;
                 self.recent.changed_column = true;
             }
+            Change::AddKey => {
+                self.definition.key = Key::Int;
+                self.recent.awaits_snapshot = true;
+                self.recent.changed_column = true;
+            }
             Change::WidenKey => {
                 self.definition.key = Key::BigInt;
                 self.recent.awaits_snapshot = true;

@@ -15,7 +15,7 @@
 //! - A row that the stream inserts while a cascade may still reach its table makes tasks for its
 //!   children, because it may take the place of a removed row before a sink has found that one.
 
-mod alter;
+mod carry;
 mod exchange;
 mod keyless;
 mod outcomes;

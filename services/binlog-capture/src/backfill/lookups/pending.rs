@@ -49,6 +49,12 @@ impl Lookups {
             .count()
     }
 
+    pub fn has_tasks(&self, table: TableId) -> bool {
+        self.queues
+            .get(&table)
+            .is_some_and(|queue| !queue.is_empty())
+    }
+
     pub fn has_any_since(&self, sequence: Sequence) -> bool {
         self.queues
             .values()

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use lockstep_table::{ColumnId, TableName};
+use lockstep_table::{ColumnId, Condition, RemovedRows, TableName};
 use lockstep_wire::{Action, Cause, Clock, Sequence, TableChange, TableId};
 
-use super::alter::Alter;
+use super::carry::{Alter, Removal};
 use super::pending::Page;
+use super::queue::Queue;
 use super::task::{Descent, Lane, Task, Work};
 use crate::backfill::Snapshots;
 use crate::schema::cascades::{self, Link, Referenced};
@@ -224,7 +225,8 @@ impl Planner<'_> {
             queue.name.clone_from(&change.name);
         }
         match &change.action {
-            Action::Alter { fills, .. } => self.alter(change, fills),
+            Action::Alter { fills, misfits, .. } => self.alter(change, fills, misfits),
+            Action::RemoveRows(rows) => self.remove_rows(change, rows),
             Action::SnapshotEnd => lookups.date(table, Lane::Changes, self.clock.tick(), |_| true),
             Action::Drop => {
                 let may_be_reached =
@@ -245,7 +247,12 @@ impl Planner<'_> {
         }
     }
 
-    fn alter(&mut self, change: &TableChange, fills: &BTreeMap<ColumnId, String>) {
+    fn alter(
+        &mut self,
+        change: &TableChange,
+        fills: &BTreeMap<ColumnId, String>,
+        misfits: &[Condition],
+    ) {
         let (table, lookups) = (change.table, &mut self.snapshots.lookups);
         let Some(queue) = lookups.queues.get_mut(&table) else {
             return;
@@ -258,21 +265,45 @@ impl Planner<'_> {
             old: &old,
             new: &change.definition,
             fills,
+            misfits,
         };
-        for id in queue.ids() {
+        let reason = "an ALTER changed a column while some of its rows were being looked up";
+        self.carry_tasks(change, reason, |work| alter.carry(work));
+    }
+
+    fn remove_rows(&mut self, change: &TableChange, rows: &RemovedRows) {
+        let removal = Removal {
+            definition: &change.definition,
+            rows,
+        };
+        let reason = "a partition was removed while a row that may be in it was being looked up";
+        self.carry_tasks(change, reason, |work| removal.carry(work));
+    }
+
+    /// A snapshot takes the place of the table's tasks if `carry` cannot tell what becomes of one.
+    fn carry_tasks(
+        &mut self,
+        change: &TableChange,
+        reason: &str,
+        carry: impl Fn(&Work) -> Option<Work>,
+    ) {
+        let (table, lookups) = (change.table, &mut self.snapshots.lookups);
+        for id in lookups
+            .queues
+            .get(&table)
+            .map(Queue::ids)
+            .unwrap_or_default()
+        {
             let carried = lookups.remove(table, id).and_then(|task| {
                 Some(Task {
-                    work: alter.carry(&task.work)?,
+                    work: carry(&task.work)?,
                     ..task
                 })
             });
             if !carried.is_some_and(|task| lookups.add(table, id, task, self.snapshots.newest_job))
             {
                 lookups.discard(table);
-                return self.fall_back(
-                    &change.name,
-                    "an ALTER changed a column while some of its rows were being looked up",
-                );
+                return self.fall_back(&change.name, reason);
             }
         }
     }

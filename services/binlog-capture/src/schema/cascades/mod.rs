@@ -1,7 +1,6 @@
 //! What foreign keys make of a change that the binlog has, and which of the tables that they reach
-//! need a snapshot for it. No I/O happens here, but in `earlier_release`.
+//! need a snapshot for it. No I/O happens here.
 
-pub mod earlier_release;
 mod link;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use lockstep_table::{ColumnId, TableDef, fold_as_mysql};
 
-use super::key_ids;
+use super::alter::key_ids;
 
 /// What `announced` becomes through an ALTER from `old` to `new`, whose ids need not be those of
 /// `announced`. `None` if it stays the same, or if only the snapshot can tell the change.

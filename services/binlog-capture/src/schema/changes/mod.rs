@@ -1,5 +1,6 @@
 //! Applies a statement's changes to the catalog, and decides what the sinks must be told.
 
+mod alter;
 mod announced;
 mod moves;
 #[cfg(test)]
@@ -9,15 +10,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockstep_ddl::{Change, follow_column_renames, follow_rename};
-use lockstep_table::{ColumnId, ForeignKey, TableDef, TableName};
+use lockstep_table::{ColumnId, Condition, ForeignKey, RemovedRows, TableDef, TableName};
 use lockstep_wire::{Action, Cause};
 
+use self::alter::Alter;
 use self::moves::Moves;
 use super::ancestors;
 use super::catalog::Catalog;
 use super::entry::Entry;
 use super::masks::guard::{self, Arrival};
-use super::masks::{self, Doubt, Masks};
+use super::masks::{Doubt, Masks};
 use super::need::Need;
 use super::pending_change::PendingChange;
 
@@ -40,16 +42,18 @@ enum Effect {
     #[default]
     Renamed,
     Created,
-    Altered(BTreeMap<ColumnId, String>),
+    Altered(BTreeMap<ColumnId, String>, Vec<Condition>),
     Rewritten(String),
     /// It is suspended, and columns that the sinks have were renamed or dropped.
     ColumnsMoved,
     Truncated,
     PartitionRemoved,
+    RowsRemoved(RemovedRows),
 }
 
 struct Edit<'a> {
     catalog: &'a mut Catalog,
+    is_busy: bool,
     effects: BTreeMap<TableName, Effect>,
     /// Published tables that no captured name holds any more, by their published names.
     departed: BTreeMap<TableName, Entry>,
@@ -59,13 +63,15 @@ struct Edit<'a> {
     outcome: Outcome,
 }
 
-pub fn apply(catalog: &mut Catalog, changes: Vec<Change>) -> Outcome {
+/// `is_busy` tells that rows of the table which is altered are yet to be read or looked up.
+pub fn apply(catalog: &mut Catalog, changes: Vec<Change>, is_busy: bool) -> Outcome {
     let redefines = changes
         .iter()
         .any(|it| !it.redefined().is_empty() || matches!(it, Change::DatabaseDropped { .. }));
     let (effects, departed, vacated, moves, outcome) = Default::default();
     let mut edit = Edit {
         catalog,
+        is_busy,
         effects,
         departed,
         vacated,
@@ -134,10 +140,6 @@ fn cause_of_unknown(change: &Change, entry: Option<&Entry>) -> Cause {
     }
 }
 
-fn key_ids(definition: &TableDef) -> Vec<ColumnId> {
-    definition.key().iter().map(|column| column.id).collect()
-}
-
 impl Edit<'_> {
     fn apply(&mut self, change: Change) {
         match change {
@@ -181,22 +183,20 @@ impl Edit<'_> {
                 name,
                 definition,
                 fills,
+                misfits,
                 rewrite,
-            } => self.alter(name, definition, fills, rewrite),
+            } => self.alter(name, definition, fills, rewrite.map_or(Ok(misfits), Err)),
             Change::Renamed { from, to } => self.rename(from, to),
             Change::Truncated { name } => {
                 self.catalog.edit(&name, Entry::note_truncate);
                 self.effects.insert(name.clone(), Effect::Truncated);
                 self.outcome.touched.push(name);
             }
-            Change::PartitionRemoved { name } => {
-                self.catalog.request_snapshot(
-                    &name,
-                    Cause::Unlogged,
-                    "a partition's rows were removed",
-                );
-                self.effects.insert(name.clone(), Effect::PartitionRemoved);
-                self.outcome.touched.push(name);
+            Change::PartitionRemoved { name, rows } => self.remove_partition(name, rows),
+            Change::Repartitioned { name, partitioning } => {
+                self.catalog.edit(&name, |entry| {
+                    Arc::make_mut(&mut entry.definition).partitioning = partitioning
+                });
             }
             Change::Dropped { name } => {
                 self.drop_table(&name);
@@ -240,6 +240,29 @@ impl Edit<'_> {
             }
             Change::Unclear { reason } => self.outcome.unclear = Some(reason),
         }
+    }
+
+    fn remove_partition(&mut self, name: TableName, rows: Option<RemovedRows>) {
+        let can_follow = |rows: &RemovedRows| {
+            self.catalog.get(&name).is_some_and(|entry| {
+                let is_masked = |it: &Condition| entry.definition.mask_of(it.column).is_some();
+                entry.streaming().is_some()
+                    && !entry.awaits_snapshot()
+                    && !rows.conditions().any(is_masked)
+            })
+        };
+        let effect = match rows.filter(can_follow) {
+            Some(rows) => Effect::RowsRemoved(rows),
+            None => {
+                let reason =
+                    "a partition's rows were removed, and no bounds tell a sink which they were";
+                self.catalog
+                    .request_snapshot(&name, Cause::Unlogged, reason);
+                Effect::PartitionRemoved
+            }
+        };
+        self.effects.insert(name.clone(), effect);
+        self.outcome.touched.push(name);
     }
 
     /// Outside the filter's databases, the copy is tracked only for as long as it has masks.
@@ -288,15 +311,21 @@ impl Edit<'_> {
         }
     }
 
+    /// `misfits` is an error if any value may have changed.
     fn alter(
         &mut self,
         name: TableName,
         new: TableDef,
         mut fills: BTreeMap<ColumnId, String>,
-        rewrite: Option<String>,
+        misfits: Result<Vec<Condition>, String>,
     ) {
         self.outcome.touched.push(name.clone());
+        let former_key = self
+            .catalog
+            .get(&name)
+            .map_or(&[][..], |it| &it.definition.chosen_key);
         let new = Arc::new(TableDef {
+            chosen_key: self.catalog.keys.settle(&name, &new, former_key),
             masked: self.catalog.masks.masked(&name, &new),
             ..new
         });
@@ -345,18 +374,19 @@ impl Edit<'_> {
             self.effects.insert(name, Effect::ColumnsMoved);
             return;
         }
-        let rewrite =
-            rewrite.or_else(|| masks::differ(&old, &new).then(|| "its masks changed".into()));
-        // Rows are partitioned by key, and an open snapshot's ranges are in terms of it.
-        match rewrite.or_else(|| (key_ids(&old) != key_ids(&new)).then(|| "the key changed".into()))
-        {
-            Some(reason) => {
+        let alter = Alter {
+            old: &old,
+            new: &new,
+            is_busy: self.is_busy,
+        };
+        match misfits.and_then(|misfits| Ok(alter.misfits(misfits)?)) {
+            Err(reason) => {
                 self.effects.insert(name, Effect::Rewritten(reason));
             }
-            None if old != new => {
-                self.effects.insert(name, Effect::Altered(fills));
+            Ok(misfits) if alter.is_visible() => {
+                self.effects.insert(name, Effect::Altered(fills, misfits));
             }
-            None => {}
+            Ok(_) => {}
         }
     }
 
@@ -537,14 +567,20 @@ fn action(entry: &Entry, name: &TableName, effect: Effect, masks: &Masks) -> Opt
         return has_news.then(|| Action::Alter {
             fills: BTreeMap::new(),
             may_hide_drops: entry.may_hide_drops() && !awaits_mask(entry, name, masks),
+            misfits: Vec::new(),
         });
     }
     Some(match effect {
         Effect::Created => Action::Create,
         Effect::Renamed | Effect::ColumnsMoved => Action::alter(BTreeMap::new()),
-        Effect::Altered(fills) => Action::alter(fills),
+        Effect::Altered(fills, misfits) => Action::Alter {
+            fills,
+            may_hide_drops: false,
+            misfits,
+        },
         Effect::Truncated => Action::Truncate,
         Effect::PartitionRemoved => Action::RemovePartition,
+        Effect::RowsRemoved(rows) => Action::RemoveRows(rows),
         Effect::Rewritten(reason) => {
             tracing::info!(table = %name, "the ALTER needs a snapshot: {reason}");
             // This snapshot also meets any need that is pending.

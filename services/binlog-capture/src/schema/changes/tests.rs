@@ -13,6 +13,7 @@ fn last_changes(statements: &[&str]) -> (Vec<String>, Catalog) {
     let mut catalog = Catalog::new(
         TableFilter::new(&["d.*".into()], &["d._*".into()], false).unwrap(),
         Default::default(),
+        Default::default(),
     );
     catalog.set_database("d", Some(Charset::default()));
     let session = Session {
@@ -30,7 +31,7 @@ fn last_changes(statements: &[&str]) -> (Vec<String>, Catalog) {
             before,
             action,
             ..
-        } in apply(&mut catalog, changes).pending_changes
+        } in apply(&mut catalog, changes, false).pending_changes
         {
             let was = before.map_or("-".into(), |before| before.name.table);
             told.push(format!(
@@ -202,7 +203,7 @@ fn only_changed_rows_or_keys_need_a_snapshot() {
         ["a a Alter"]
     );
     assert_eq!(
-        last_changes(&[A, "ALTER TABLE a MODIFY v TINYINT"]).0,
+        last_changes(&[A, "ALTER TABLE a MODIFY v YEAR"]).0,
         ["a a SnapshotBegin"]
     );
     assert_eq!(
@@ -228,7 +229,7 @@ fn ddl_during_a_resync_is_not_taken_for_a_gap() {
         let Statement::Changes(changes) = lockstep_ddl::interpret(sql, &session, &catalog) else {
             panic!("{sql}")
         };
-        apply(&mut catalog, changes);
+        apply(&mut catalog, changes, false);
         let entry = catalog.get(&name).unwrap();
         assert!(entry.is_unresolved(), "{sql}");
         entry.need().unwrap().has(Cause::Unresolved)
@@ -379,6 +380,7 @@ fn a_rename_before_the_snapshot_of_a_cut_over_tells_that_columns_may_be_gone() {
         ));
         let told = rehearsal.pending_changes("RENAME TABLE a TO b");
         let wanted = Action::Alter {
+            misfits: Vec::new(),
             fills: BTreeMap::new(),
             may_hide_drops,
         };

@@ -246,6 +246,7 @@ mod tests {
         let mut catalog = Catalog::new(
             TableFilter::new(&["d.*".into()], &[], false).unwrap(),
             Default::default(),
+            Default::default(),
         );
         for table in ["t", "part"] {
             let entry = Entry::new(definition("").into());

@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use lockstep_table::{Column, TableDef, TableName};
+use lockstep_table::{Column, ColumnId, TableDef, TableName};
 use lockstep_wire::{Action, Cause, Sequence, TableChange};
 
 pub use self::snapshots::{OpenSnapshot, SnapshotState};
@@ -101,6 +101,14 @@ impl Entry {
         self.is_unresolved
     }
 
+    /// Its definition holds, but lacks its partitions or a foreign key's columns.
+    pub fn is_incomplete(&self) -> bool {
+        let mut keys = self.definition.foreign_keys.iter();
+        !self.is_unresolved
+            && (self.definition.partitioning.is_unknown()
+                || keys.any(|key| key.acts() && key.columns.is_empty()))
+    }
+
     /// It has never had a definition.
     pub fn is_blank(&self) -> bool {
         self.definition.columns.is_empty()
@@ -185,6 +193,17 @@ impl Entry {
             self.request_snapshot(Cause::Requested, "its masks changed");
         }
         self.definition = Arc::new(definition);
+    }
+
+    pub fn set_chosen_key(&mut self, key: Vec<ColumnId>) {
+        if self.definition.chosen_key == key {
+            return;
+        }
+        if self.published().is_some() {
+            self.suspend();
+            self.request_snapshot(Cause::Requested, "table.key changed");
+        }
+        Arc::make_mut(&mut self.definition).chosen_key = key;
     }
 
     pub fn invalidate_schema(&mut self, cause: Cause, reason: &str) {

@@ -414,7 +414,7 @@ mod tests {
     #[test]
     fn a_rename_that_is_not_trusted_takes_the_masks_along() {
         let filter = lockstep_config::TableFilter::new(&["d.*".into()], &[], false).unwrap();
-        let mut catalog = crate::schema::catalog::Catalog::new(filter, masks());
+        let mut catalog = crate::schema::catalog::Catalog::new(filter, masks(), Default::default());
         let ([from, to], columns) = (
             ["users", "people"].map(|it| TableName::new("d", it)),
             "id INT, ssn TEXT",
@@ -424,7 +424,7 @@ mod tests {
             definition: settled("users", columns, None),
             like: None,
         };
-        crate::schema::changes::apply(&mut catalog, vec![created]);
+        crate::schema::changes::apply(&mut catalog, vec![created], false);
         crate::schema::changes::suspect_renames(
             &mut catalog,
             &[Change::Renamed {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use lockstep_binlog_capture::Reader;
+use lockstep_ddl_applier::KeptRows;
 use lockstep_wire::Span;
 use serde::Serialize;
 
@@ -77,7 +78,7 @@ pub struct Subject {
     pub columns: Arc<Columns>,
     /// The records from the writers' offsets on.
     pub unloaded: Span,
-    pub kept_below: i64,
+    pub kept: KeptRows,
 }
 
 pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<Tally> {
@@ -112,7 +113,7 @@ pub async fn compare_keyed(sides: &mut Sides<'_>, subject: &Subject) -> Result<T
         let in_doris = sequence.try_into().ok().map(i64::from_le_bytes);
         match wire_key {
             _ if changed.count > 0 => tally.in_flight += 1,
-            [] if in_doris.is_some_and(|sequence| (0..subject.kept_below).contains(&sequence)) => {
+            [] if in_doris.is_some_and(|sequence| subject.kept.contain(sequence)) => {
                 tally.kept += 1
             }
             _ => tally.add(Fault {
@@ -179,7 +180,7 @@ async fn read_both(sides: &Sides<'_>, subject: &Subject) -> Result<(Spill, u64, 
             sides.config,
             sides.most_per_second
         ),
-        scan::doris(&sides.sql, columns, subject.kept_below)
+        scan::doris(&sides.sql, columns, subject.kept.clone())
     )?;
     Ok((mysql, rows, doris))
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use lockstep_binlog_capture::{Reader, read_whole};
 use lockstep_config::Config;
+use lockstep_ddl_applier::KeptRows;
 use lockstep_doris::Sql;
 use lockstep_kafka::{Cluster, Next, SpanReader};
 use lockstep_wire::{Row, Span};
@@ -75,8 +76,8 @@ pub async fn mysql(
     Ok(tokio::try_join!(read, digest)?.1)
 }
 
-/// Rows without a key that a policy has kept, which are those below `kept_below`, are left out.
-pub async fn doris(sql: &Arc<Sql>, columns: &Arc<Columns>, kept_below: i64) -> Result<Spill> {
+/// Rows without a key that a policy has kept are left out.
+pub async fn doris(sql: &Arc<Sql>, columns: &Arc<Columns>, kept: KeptRows) -> Result<Spill> {
     let (sql, columns) = (sql.clone(), columns.clone());
     let scan = async move {
         let (mut spill, mut key, mut row) = (Spill::default(), Vec::new(), Vec::new());
@@ -84,7 +85,7 @@ pub async fn doris(sql: &Arc<Sql>, columns: &Arc<Columns>, kept_below: i64) -> R
             let sequence = columns
                 .doris_row(values, &mut row, &mut key)
                 .context("a row has no sequence")?;
-            let is_kept = columns.is_keyless() && (0..kept_below).contains(&sequence);
+            let is_kept = columns.is_keyless() && kept.contain(sequence);
             if is_kept {
                 Ok(())
             } else {

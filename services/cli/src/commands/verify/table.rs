@@ -152,13 +152,12 @@ async fn attempt(sides: &mut Sides<'_>, name: &TableName) -> Result<Option<Verdi
         columns.fit_doubles_to(rows.first().and_then(|row| row.get_opt(0)?.ok()));
     }
     let columns = Arc::new(columns);
-    let kept_below = placed.kept_below.0 as i64;
     let reader = sides.source.reader(name, &entry.definition).await?;
     let subject = Subject {
         reader,
         columns: columns.clone(),
         unloaded,
-        kept_below,
+        kept: placed.kept.clone(),
     };
     let tally = if columns.is_keyless() {
         compare_keyless(sides, &subject).await

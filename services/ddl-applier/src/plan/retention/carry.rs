@@ -7,7 +7,8 @@ use lockstep_wire::{Action, Cause, Code, DELETED_COLUMN, PARTITION_COLUMN, SEQUE
 
 use crate::model::error::ApplyError;
 use crate::model::layout::{Encoding, Layout, LayoutColumn};
-use crate::model::step::{Operation, Selection, Step};
+use crate::model::selection::Selection;
+use crate::model::step::{Operation, Step};
 use crate::model::tables::DorisTable;
 use crate::model::text_dates::carried_text;
 use crate::plan::context::PlanContext;
@@ -51,6 +52,11 @@ impl Matching {
 }
 
 impl Carried {
+    /// The columns for a copy within one table.
+    pub fn all_of(layout: &Layout) -> Self {
+        Self::between(layout, layout, Matching::ByName).expect("a table's rows fit it")
+    }
+
     /// `None` unless the rows of `old` keep their identity and their values in `new`. A column that
     /// is newly masked stays behind.
     pub fn between(old: &Layout, new: &Layout, matching: Matching) -> Option<Self> {
@@ -142,9 +148,14 @@ impl Carried {
         self.plain.iter().any(|name| name == column)
     }
 
-    pub fn marked_deleted(mut self) -> Self {
-        self.plain.retain(|name| name != DELETED_COLUMN);
-        self.computed.push((DELETED_COLUMN.into(), "1".into()));
+    pub fn marked_deleted(self) -> Self {
+        self.with(DELETED_COLUMN, "1".into())
+    }
+
+    /// `value` is the SQL for what the column gets in place of its own value.
+    pub fn with(mut self, column: &str, value: String) -> Self {
+        self.plain.retain(|name| name != column);
+        self.computed.push((column.into(), value));
         self
     }
 

@@ -7,21 +7,25 @@ use lockstep_config::Removal;
 use lockstep_control::Outcome;
 use lockstep_wire::{Action, Cause, Sequence, TableChange};
 
-use super::carry::{Carried, Matching};
+use super::carry::Carried;
 use crate::model::error::{ApplyError, no_table};
-use crate::model::step::{Operation, Selection};
+use crate::model::selection::Selection;
+use crate::model::step::Operation;
 use crate::model::tables::DorisTable;
 use crate::plan::context::PlanContext;
 use crate::plan::draft::Draft;
 
 /// Deletes or marks the rows below a sequence, except the kept ones.
 pub fn remove_rows(draft: &mut Draft, table: &DorisTable, below: Sequence) {
-    let rows = draft.then.select(table, draft.then.kept.below..below);
+    remove(draft, table, draft.then.unkept_rows(table, below));
+}
+
+/// Deletes the rows, or marks them if the table has soft deletes.
+pub fn remove(draft: &mut Draft, table: &DorisTable, rows: Selection) {
     if !table.layout.has_soft_deletes() {
         delete(draft, table, rows);
     } else if !draft.context.missing.contains(&table.name) {
-        let columns = Carried::between(&table.layout, &table.layout, Matching::ByName)
-            .expect("a table's rows fit it");
+        let columns = Carried::all_of(&table.layout);
         let unmarked = Selection {
             deleted: Some(false),
             ..rows
@@ -47,7 +51,7 @@ pub fn truncate(draft: &mut Draft) -> Result<Outcome, ApplyError> {
         keep_all(draft, false);
         return Ok(Outcome::Keep);
     }
-    draft.then.kept.below = draft.then.first_sequence();
+    draft.then.kept.set_below(draft.then.first_sequence());
     let had = draft.then.clone();
     let target = had.target().ok_or_else(no_table)?;
     if had.shard.is_some() {
@@ -90,7 +94,7 @@ fn has_lost_all_rows(change: &TableChange, context: &PlanContext) -> bool {
 /// At a snapshot's begin, decides which of the earlier rows its sweep is to spare.
 pub fn choose_kept_rows(draft: &mut Draft) {
     if has_lost_all_rows(draft.change, draft.context) {
-        draft.then.kept.below = draft.then.first_sequence();
+        draft.then.kept.set_below(draft.then.first_sequence());
     } else if may_have_missed_one(draft.change, draft.context) && draft.then.live.is_some() {
         keep_all(draft, true);
     }
@@ -107,7 +111,7 @@ pub fn sweep(draft: &mut Draft) {
 
 /// `is_mixed` tells that MySQL still has some of the rows.
 fn keep_all(draft: &mut Draft, is_mixed: bool) {
-    draft.then.kept.below = draft.sequence;
+    draft.then.kept.set_below(draft.sequence);
     draft.then.kept.is_mixed = is_mixed;
 }
 

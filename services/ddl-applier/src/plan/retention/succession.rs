@@ -53,7 +53,7 @@ pub fn open_shadow(
 }
 
 pub fn needs_prefill(draft: &Draft) -> bool {
-    draft.context.policy.retains_rows() || !draft.then.kept.rows().is_empty()
+    draft.context.policy.retains_rows() || !draft.then.kept.is_empty()
 }
 
 /// Copies the donor's rows into `to`, if a policy needs them and they fit. Gives the tables whose
@@ -127,7 +127,7 @@ pub fn fill_up(draft: &mut Draft) -> Result<(), ApplyError> {
     }
     if shadow.layout.has_soft_deletes() {
         if let Some(columns) = carried(live, shadow, context) {
-            let rows = had.select(live, had.kept.below..draft.sequence);
+            let rows = had.unkept_rows(live, draft.sequence);
             draft.steps.push(
                 columns
                     .marked_deleted()

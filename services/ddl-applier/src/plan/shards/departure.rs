@@ -11,7 +11,8 @@ use crate::model::departed::Departed;
 use crate::model::error::ApplyError;
 use crate::model::layout::{Encoding, Layout, LayoutColumn};
 use crate::model::plan::Plan;
-use crate::model::step::{Operation, Selection};
+use crate::model::selection::Selection;
+use crate::model::step::Operation;
 use crate::model::tables::{DorisTable, TargetTables};
 use crate::plan::draft::Draft;
 use crate::plan::new_tables::create;
@@ -48,7 +49,7 @@ pub fn depart(group: &mut Group, draft: &mut Draft, is_dropped: bool) -> Outcome
         remove_rows(draft, live, draft.sequence);
     } else if !keeps_all {
         let unmarked = live.layout.has_soft_deletes().then_some(false);
-        let rows = had.select(live, had.kept.below..draft.sequence);
+        let rows = had.unkept_rows(live, draft.sequence);
         delete(
             draft,
             live,

@@ -30,7 +30,6 @@ fn a_gap_keeps_the_rows_that_a_missed_truncate_would_have_kept() {
         !plan(r#""keep_on": ["truncate"],"#, Cause::Added, also)
             .then
             .kept
-            .rows()
             .is_empty()
     };
     assert!(keeps(&[Cause::Unresolved]) && !keeps(&[]));
@@ -45,7 +44,7 @@ fn a_truncate_without_a_record_leaves_only_what_the_policy_names() {
             Cause::Added,
             &[Cause::Unresolved, Cause::Truncated],
         );
-        !plan.then.kept.rows().is_empty()
+        !plan.then.kept.is_empty()
     };
     assert!(keeps("truncate") && !keeps("drop_partition"));
 }

@@ -6,6 +6,7 @@
 mod adoption;
 mod causes;
 mod one_table;
+mod partitions;
 mod shards;
 mod story;
 mod take_over;

@@ -156,7 +156,7 @@ fn changes_that_doris_cannot_make_in_place() {
         Ok(plan_column_copies(story.draft(&context), Holder::Staying).unwrap())
     });
     table.show("DROP v", Story::plan);
-    table.alter("MODIFY id BIGINT NOT NULL");
+    table.alter("DROP PRIMARY KEY, ADD PRIMARY KEY (id, day)");
     table.staging("Its rows go to a stopgap", false);
     table.act(
         "The snapshot that was asked for",
@@ -175,6 +175,17 @@ fn changes_that_doris_cannot_make_in_place() {
     table.story.policy.soft_delete = false;
     table.act("soft_delete is unset", snapshot_begin(Cause::Requested));
     table.end();
+    insta::assert_snapshot!(table.text);
+}
+
+#[test]
+fn copies_inside_doris() {
+    let mut table = begin(KEYED, r#""partition_by": "day","#);
+    table.act("CREATE TABLE", Action::Create);
+    table.alter("MODIFY id BIGINT NOT NULL, CHANGE v w TINYINT, ADD s CHAR(4) DEFAULT 'NULL'");
+    table.alter("DROP PRIMARY KEY, ADD PRIMARY KEY (day, id)");
+    table.rewrite("ADD g INT AS (w)");
+    table.alter("MODIFY id INT NOT NULL");
     insta::assert_snapshot!(table.text);
 }
 

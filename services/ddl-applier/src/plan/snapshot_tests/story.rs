@@ -190,9 +190,7 @@ impl Story {
                 if doris_table.name == context.name {
                     context.existing = Some(columns);
                 }
-                if found != Found::NoRetainedRows
-                    && !targets.kept_rows(doris_table).range.is_empty()
-                {
+                if found != Found::NoRetainedRows && !targets.kept_rows(doris_table).is_empty() {
                     context.with_kept_rows.push(doris_table.name.clone());
                 }
                 if found != Found::NoRetainedRows

@@ -12,7 +12,8 @@ use super::new_table::StoredNewTable;
 use super::tables::{StoredDeparted, StoredTargetTables};
 use crate::model::additions::Configured;
 use crate::model::plan::Plan;
-use crate::model::step::{Operation, Selection, Step};
+use crate::model::selection::Selection;
+use crate::model::step::{Operation, Step};
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredPlan {
@@ -240,6 +241,12 @@ pub struct StoredSelection {
     origin: Option<String>,
     #[serde(default)]
     deleted: Option<bool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    also: Vec<Sequence>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    except: Vec<Sequence>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    condition: Option<String>,
 }
 
 impl From<Selection> for StoredSelection {
@@ -248,6 +255,9 @@ impl From<Selection> for StoredSelection {
             range: selection.range,
             origin: selection.origin,
             deleted: selection.deleted,
+            also: selection.also,
+            except: selection.except,
+            condition: selection.condition,
         }
     }
 }
@@ -258,6 +268,9 @@ impl From<StoredSelection> for Selection {
             range: stored.range,
             origin: stored.origin,
             deleted: stored.deleted,
+            also: stored.also,
+            except: stored.except,
+            condition: stored.condition,
         }
     }
 }

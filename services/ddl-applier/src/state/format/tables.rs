@@ -124,6 +124,8 @@ impl From<StoredShard> for Shard {
 pub struct StoredKept {
     below: Sequence,
     is_mixed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stamps: Vec<Sequence>,
     dropped_at: Option<Sequence>,
     columns_copied_for: Sequence,
 }
@@ -133,6 +135,7 @@ impl From<Kept> for StoredKept {
         Self {
             below: kept.below,
             is_mixed: kept.is_mixed,
+            stamps: kept.stamps,
             dropped_at: kept.dropped_at,
             columns_copied_for: kept.columns_copied_for,
         }
@@ -144,6 +147,7 @@ impl From<StoredKept> for Kept {
         Self {
             below: stored.below,
             is_mixed: stored.is_mixed,
+            stamps: stored.stamps,
             dropped_at: stored.dropped_at,
             columns_copied_for: stored.columns_copied_for,
         }

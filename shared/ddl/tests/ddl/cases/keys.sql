@@ -12,9 +12,9 @@ DROP INDEX `PRIMARY` ON named;
 CREATE TABLE parts (a INT KEY, b VARCHAR(9), c VARCHAR(9), d TEXT, e INT, UNIQUE (b(4), c), UNIQUE (d(5)), UNIQUE (e), KEY (c, e));
 INSERT INTO parts VALUES (1, '2', '3', '4', 5);
 ALTER TABLE parts MODIFY a BIGINT, MODIFY c VARCHAR(20), RENAME COLUMN d TO dd;
-ALTER TABLE parts MODIFY b VARCHAR(4); -- rewrite
+ALTER TABLE parts MODIFY b VARCHAR(4); -- misfits
 ALTER TABLE parts MODIFY b VARCHAR(9);
-ALTER TABLE parts MODIFY dd INT; -- rewrite
+ALTER TABLE parts MODIFY dd INT; -- misfits
 ALTER TABLE parts DROP c;
 ALTER TABLE parts DROP e, ADD e INT;
 ALTER TABLE parts DROP e, ADD e VARCHAR(9); -- unknown

@@ -40,7 +40,7 @@ SET sql_mode = 'ANSI_QUOTES,REAL_AS_FLOAT,NO_BACKSLASH_ESCAPES';
 CREATE TABLE "quoted" ("a""b" REAL, "c\" ENUM('x\', 'y\n') COMMENT 'C:\', d DOUBLE, e REAL(4,2));
 SET sql_mode = '', explicit_defaults_for_timestamp = OFF;
 CREATE TABLE old_rule (a TIMESTAMP, b TIMESTAMP, c TIMESTAMP NULL, d DATETIME, e TIMESTAMP DEFAULT '2020-01-01');
-ALTER TABLE old_rule MODIFY c TIMESTAMP; -- rewrite
+ALTER TABLE old_rule MODIFY c TIMESTAMP; -- misfits
 SET explicit_defaults_for_timestamp = ON;
 
 CREATE SCHEMA $db_other DEFAULT COLLATE = gbk_bin DEFAULT ENCRYPTION 'N';

@@ -69,6 +69,8 @@ fn item(tokens: &mut Tokens) -> Result<Item> {
         let name = tokens.name()?;
         if tokens.eat("( )") {
             Item::Function(name.to_ascii_lowercase())
+        } else if tokens.eat("-") {
+            Item::Computed(name, vec![Call::Minus(tokens.integer()?.try_into()?)])
         } else {
             Item::Column(name)
         }
@@ -170,22 +172,40 @@ fn predicate(tokens: &mut Tokens, depth: usize) -> Result<Condition> {
         let inner = disjunction(tokens, depth + 1)?;
         return tokens.expect(")").map(|()| inner);
     }
+    if tokens.eat("CHAR_LENGTH (") {
+        let column = tokens.name()?;
+        let chars = tokens.expect(") >").and_then(|()| tokens.integer())?;
+        return Ok(Condition::Longer { column, chars });
+    }
+    let is_cast = tokens.eat("CAST (");
     let (column, calls) = match computed(tokens)? {
         Some(computed) => computed,
         None => (tokens.name()?, Vec::new()),
     };
-    if tokens.eat("IN") {
+    if is_cast {
+        tokens.expect("AS STRING )")?;
+    }
+    let expected = !tokens.eat("NOT");
+    if !is_cast && tokens.eat("IN") {
         let literals = tokens.list(literal)?;
         Ok(Condition::In {
             column,
             calls: calls.into(),
             literals: literals.into(),
+            expected,
         })
     } else if !calls.is_empty() {
         Err(tokens.unexpected("IN"))
     } else if tokens.eat("REGEXP") {
         let pattern = tokens.text()?;
-        Ok(Condition::Regexp { column, pattern })
+        Ok(Condition::Regexp {
+            column,
+            pattern,
+            is_cast,
+            expected,
+        })
+    } else if is_cast || !expected {
+        Err(tokens.unexpected("REGEXP"))
     } else if let Some((_, accepted)) = COMPARISONS
         .into_iter()
         .find(|(symbol, _)| tokens.eat(symbol))

@@ -1,4 +1,4 @@
-//! What one cascade, or one change to a table without a key, costs MySQL.
+//! What one change costs MySQL, where the binlog does not name its rows.
 
 use std::time::{Duration, Instant};
 
@@ -16,9 +16,15 @@ const IDLE_TIME: Duration = Duration::from_secs(5);
 const AFTERMATH: Duration = Duration::from_secs(2);
 
 /// Each has a name, a statement, and the rows that Doris has until it shows the change.
-fn changes(rows: u64) -> [(&'static str, String, String); 8] {
+fn changes(rows: u64) -> [(&'static str, String, String); 14] {
     let change =
         |name, statement: &str, stale: &str| (name, statement.to_owned(), stale.to_owned());
+    // A later row reaches Doris only after the ALTER has.
+    let alter = |name, clauses: &str, id: u8| {
+        let statements =
+            format!("ALTER TABLE accounts {clauses}; DELETE FROM accounts WHERE id = {id}");
+        (name, statements, format!("accounts WHERE id = {id}"))
+    };
     [
         change(
             "delete",
@@ -60,6 +66,20 @@ fn changes(rows: u64) -> [(&'static str, String, String); 8] {
             "DELETE FROM events WHERE n = 2",
             "events WHERE n = 2",
         ),
+        change(
+            "drop partition",
+            "ALTER TABLE visits DROP PARTITION january",
+            "visits WHERE day < '2024-02-01'",
+        ),
+        change(
+            "truncate partition",
+            "ALTER TABLE visits TRUNCATE PARTITION february",
+            "visits WHERE day < '2024-03-01'",
+        ),
+        alter("not null", "MODIFY level INT NOT NULL", 1),
+        alter("narrower type", "MODIFY total INT", 2),
+        alter("wider key", "MODIFY id BIGINT", 3),
+        alter("new key", "DROP PRIMARY KEY, ADD PRIMARY KEY (code)", 4),
     ]
 }
 

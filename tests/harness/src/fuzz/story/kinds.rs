@@ -54,6 +54,8 @@ pub const KINDS: &[Kind] = &[
     ("step", "widen a column"),
     ("step", "narrow a column"),
     ("step", "widen the key"),
+    ("step", "add a key"),
+    ("step", "create under table.key"),
     ("step", "rename"),
     ("step", "rename out of the filter"),
     ("step", "swap names"),
@@ -111,6 +113,8 @@ pub fn of_step(step: &Step, model: &Model) -> Vec<Kind> {
                 .flat_map(|(_, section)| of_section(section));
             let name = if definition.key == Key::Dated {
                 "create with invalid dates in the key"
+            } else if definition.key == Key::Chosen {
+                "create under table.key"
             } else {
                 "create"
             };
@@ -283,5 +287,6 @@ fn of_change(change: &Change, table: &Table) -> &'static str {
         Change::Widen(_) => "widen a column",
         Change::Narrow(_) => "narrow a column",
         Change::WidenKey => "widen the key",
+        Change::AddKey => "add a key",
     }
 }

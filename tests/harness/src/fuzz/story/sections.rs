@@ -16,6 +16,7 @@ pub fn first_settings(rng: &mut Rng) -> Settings {
     let has_shards = rng.u8(..3) == 0;
     let mut whole = Section {
         masks_reviewed: rng.bool(),
+        chooses_key: rng.u8(..3) == 0,
         ..Section::of("*")
     };
     if rng.u8(..3) == 0 {

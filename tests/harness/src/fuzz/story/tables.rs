@@ -89,10 +89,13 @@ impl Author {
         } else {
             pick(&mut self.rng, &keys)
         };
+        let is_chosen = key == Key::None && self.model.settings.sections[0].chooses_key;
+        let key = if is_chosen { Key::Chosen } else { key };
         let mut columns = plain_columns();
         columns.extend(MASKABLE.map(|name| Column::new(name, "VARCHAR(40)")));
         columns.extend(EXTRAS[..self.rng.usize(..3)].iter().copied().map(extra));
-        let partitions = (key == Key::Int && self.rng.bool()).then(|| vec![4, 8]);
+        let partitions = (matches!(key, Key::Int | Key::None | Key::Chosen) && self.rng.bool())
+            .then(|| vec![4, 8]);
         let mut definition = Definition {
             key,
             columns,
@@ -215,6 +218,7 @@ impl Author {
             9 if number?.kind != "BIGINT" => Change::Widen("v".to_owned()),
             10 if number?.kind == "BIGINT" => Change::Narrow("v".to_owned()),
             11 if definition.key == Key::Int => Change::WidenKey,
+            11 if definition.key == Key::None => Change::AddKey,
             _ => return None,
         })
         .filter(|change| !matches!(change, Change::Add(column) if definition.column(&column.name).is_some()))
@@ -234,10 +238,11 @@ impl Author {
             table: name.clone(),
             helper: helper.clone(),
         });
-        // The copy is by name, so it would lose a renamed column's values.
+        // The copy is by name, so it would lose a renamed column's values. The model knows no cut-over
+        // to another key.
         if let Some(change) = self
             .change(table)
-            .filter(|change| !matches!(change, Change::Rename { .. }))
+            .filter(|change| !matches!(change, Change::Rename { .. } | Change::AddKey))
         {
             steps.push(Step::Alter {
                 table: helper.clone(),

@@ -5,16 +5,20 @@
 
 use fastrand::Rng;
 
+use super::conversions::Converted;
 use super::kinds::{self, Fallback};
+use super::partitions::Partitioned;
 use super::schema::{self, Column, Table, names};
 use crate::fuzz::Tally;
 
-const BURSTS_IN_A_ROUND: usize = 24;
+const BURSTS_IN_A_ROUND: usize = 30;
 
 pub struct Author {
     rng: Rng,
     fallback: Option<Fallback>,
     tables: Vec<Table>,
+    partitioned: Partitioned,
+    converted: Converted,
     statements: Vec<String>,
     pub tally: Tally,
 }
@@ -29,6 +33,8 @@ impl Author {
             tally.count(kind, 1);
         }
         Self {
+            partitioned: Partitioned::draw(&mut rng, &databases[0]),
+            converted: Converted::draw(&mut rng, &databases[0]),
             rng,
             fallback,
             tables,
@@ -41,6 +47,9 @@ impl Author {
         for table in &self.tables {
             self.statements.push(table.create(&self.tables));
         }
+        self.statements
+            .extend(self.partitioned.create(&mut self.rng));
+        self.statements.extend(self.converted.create(&mut self.rng));
         self.fill_from(0);
         self.fill_from(0);
         std::mem::take(&mut self.statements)
@@ -48,6 +57,8 @@ impl Author {
 
     /// The pipeline must have caught up before each round.
     pub fn round(&mut self) -> Vec<String> {
+        self.statements
+            .extend(self.converted.first_burst(&mut self.rng, &mut self.tally));
         // A logged change to such a table may cost a snapshot if it comes just after a cascade.
         for table in self.tables.clone() {
             if table.is_keyless_and_follows_updates() {
@@ -61,11 +72,17 @@ impl Author {
                 let image = self.pick(&["MINIMAL", "MINIMAL", "NOBLOB", "FULL"]);
                 self.push(format!("SET binlog_row_image = {image}"));
             }
-            match self.rng.u8(..16) {
+            match self.rng.u8(..20) {
                 0 | 1 => self.transaction(),
                 2 => self.without_checks(),
                 3 => self.alter(),
                 4 if self.fallback == Some(Fallback::TypeChange) => self.change_type(),
+                5 | 6 => self
+                    .statements
+                    .extend(self.partitioned.burst(&mut self.rng, &mut self.tally)),
+                7 | 8 => self
+                    .statements
+                    .extend(self.converted.burst(&mut self.rng, &mut self.tally)),
                 _ => self.burst(),
             }
         }

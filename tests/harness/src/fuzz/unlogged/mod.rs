@@ -1,12 +1,15 @@
-//! Cascades and changes to tables without a key, with MySQL as the oracle.
+//! Cascades, changes to tables without a key, removed partitions and ALTERs that keep the values,
+//! with MySQL as the oracle.
 //!
 //! After each round of statements, `lockstep wait` must succeed, and Doris must then equal MySQL at
 //! once. A snapshot fails its run, unless the run has drawn a case in which the docs allow one.
 //! Runs share a pipeline and go through their rounds together.
 
 mod bursts;
+mod conversions;
 mod domains;
 mod kinds;
+mod partitions;
 mod run;
 mod schema;
 mod snapshots;

@@ -1,6 +1,7 @@
 //! The `[[table]]` settings.
 
 mod adoption;
+mod chosen_key;
 mod keep;
 mod masks;
 mod retained_rows;

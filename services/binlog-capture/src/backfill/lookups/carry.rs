@@ -1,9 +1,9 @@
-//! Carries a table's tasks through an ALTER that keeps its values. No I/O happens here.
+//! Carries a table's tasks through DDL that needs no snapshot. No I/O happens here.
 
 use std::collections::BTreeMap;
 
-use lockstep_table::{Column, ColumnId, ColumnType, TableDef};
-use lockstep_wire::{field, fields, json_name, object};
+use lockstep_table::{Column, ColumnId, ColumnType, Condition, RemovedRows, TableDef};
+use lockstep_wire::{field, fields, json_name, object, text_of};
 
 use super::task::Work;
 
@@ -12,10 +12,12 @@ pub struct Alter<'a> {
     pub new: &'a TableDef,
     /// The values that existing rows got in added columns.
     pub fills: &'a BTreeMap<ColumnId, String>,
+    pub misfits: &'a [Condition],
 }
 
 impl Alter<'_> {
-    /// `None` if a column that the work needs is gone, or its values are now spelt otherwise.
+    /// `None` if a column that the work needs is gone, or its values are now spelt otherwise or
+    /// may have changed.
     pub fn carry(&self, work: &Work) -> Option<Work> {
         let image = |image: &Option<String>| match image {
             Some(image) => self.image(image).map(Some),
@@ -47,17 +49,20 @@ impl Alter<'_> {
             let now = self
                 .new
                 .column(was.id)
-                .filter(|now| is_spelt_as(now, was))?;
+                .filter(|now| now.kind.is_spelt_as(&was.kind))?;
             carried.push((json_name(&now.name), value));
         }
         Some(object(carried))
     }
 
     fn image(&self, image: &str) -> Option<String> {
+        if self.misfits.iter().any(|it| meets(self.old, image, it)) {
+            return None;
+        }
         let mut carried = Vec::new();
         for column in &self.new.columns {
             let value = match self.old.column(column.id) {
-                Some(was) if is_spelt_as(column, was) => {
+                Some(was) if column.kind.is_spelt_as(&was.kind) => {
                     field(image.as_bytes(), json_name(&was.name).as_bytes())?.to_vec()
                 }
                 Some(_) => return None,
@@ -80,20 +85,46 @@ impl Alter<'_> {
     }
 }
 
-fn is_spelt_as(now: &Column, was: &Column) -> bool {
-    use ColumnType::*;
-    match (&was.kind, &now.kind) {
-        (Int { .. }, Int { .. })
-        | (
-            Char { .. } | VarChar { .. } | Text { .. },
-            Char { .. } | VarChar { .. } | Text { .. },
-        )
-        | (Binary { .. } | VarBinary { .. } | Blob { .. }, VarBinary { .. } | Blob { .. })
-        | (Enum(_), Enum(_))
-        | (Set(_), Set(_)) => true,
-        (Decimal { scale, .. }, Decimal { scale: now, .. }) => scale == now,
-        (was, now) => was == now,
+/// The removal of partitions. Such a table has no foreign keys, so its tasks are held changes.
+pub struct Removal<'a> {
+    pub definition: &'a TableDef,
+    pub rows: &'a RemovedRows,
+}
+
+impl Removal<'_> {
+    /// A row that has gone needs no delete, and must not come. `None` if one is in doubt.
+    pub fn carry(&self, work: &Work) -> Option<Work> {
+        let Work::Change {
+            before,
+            after,
+            logged,
+        } = work
+        else {
+            return None;
+        };
+        let meets = |image: &str, condition| meets(self.definition, image, condition);
+        let mut images = before.iter().chain(after);
+        if images.any(|image| self.rows.doubts.iter().any(|it| meets(image, it))) {
+            return None;
+        }
+        let stays = |image: &String| {
+            let mut lists = self.rows.any_of.iter();
+            !lists.any(|all| all.iter().all(|it| meets(image, it)))
+        };
+        Some(Work::Change {
+            before: before.clone().filter(stays),
+            after: after.clone().filter(stays),
+            logged: logged.clone(),
+        })
     }
+}
+
+fn meets(definition: &TableDef, image: &str, condition: &Condition) -> bool {
+    definition.column(condition.column).is_some_and(|column| {
+        let value = field(image.as_bytes(), json_name(&column.name).as_bytes());
+        let value = value.and_then(text_of);
+        condition.test.is_passed_by(&column.kind, value.as_deref())
+    })
 }
 
 #[cfg(test)]
@@ -109,13 +140,14 @@ mod tests {
         let change = rehearsal
             .pending_changes(&format!("ALTER TABLE t {clauses}"))
             .remove(0);
-        let Action::Alter { fills, .. } = &change.action else {
+        let Action::Alter { fills, misfits, .. } = &change.action else {
             panic!("{clauses}")
         };
         Alter {
             old: &old,
             new: &change.definition,
             fills,
+            misfits,
         }
         .carry(work)
     }
@@ -137,6 +169,36 @@ mod tests {
             Some(delete(r#"{"n":7,"a":"x","c":null,"s":"7","z":null}"#))
         );
         assert_eq!(carried("MODIFY c DATETIME", &work), None);
+    }
+
+    #[test]
+    fn an_image_must_fit_a_narrower_type() {
+        let [small, large] = [1, 300].map(|a| delete(&format!(r#"{{"a":{a},"b":"x","c":null}}"#)));
+        assert_eq!(carried("MODIFY a TINYINT", &small), Some(small));
+        assert_eq!(carried("MODIFY a TINYINT", &large), None);
+    }
+
+    #[test]
+    fn a_change_loses_the_rows_that_went_with_a_partition() {
+        let create = "CREATE TABLE t (a INT) PARTITION BY LIST (a) (PARTITION p VALUES IN (1), PARTITION q VALUES IN (2))";
+        let change = Rehearsal::new("", create)
+            .pending_changes("ALTER TABLE t DROP PARTITION p")
+            .remove(0);
+        let Action::RemoveRows(rows) = &change.action else {
+            panic!("{:?}", change.action)
+        };
+        let definition = &change.definition;
+        let update = |images: [Option<u8>; 2]| {
+            let [before, after] = images.map(|a| Some(format!(r#"{{"a":{}}}"#, a?)));
+            Work::Change {
+                before,
+                after,
+                logged: None,
+            }
+        };
+        let carried = |images| Removal { definition, rows }.carry(&update(images));
+        assert_eq!(carried([Some(1), Some(2)]), Some(update([None, Some(2)])));
+        assert_eq!(carried([Some(2), Some(1)]), Some(update([Some(2), None])));
     }
 
     #[test]

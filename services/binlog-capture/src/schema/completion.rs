@@ -1,17 +1,22 @@
-//! Completes the foreign keys that release 0.1.0 tracked without their own columns.
+//! Asks the server for the parts of a definition that no row depends on, so that no snapshot is
+//! needed: bounds of partitions that a statement did not spell out, and all that release 0.1.0 did
+//! not track.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_table::{ForeignKey, TableDef, TableName};
+use lockstep_table::{ForeignKey, Partitioning, TableDef, TableName};
 
 use crate::schema::catalog::Catalog;
 use crate::schema::resolver::{self, Found};
 use crate::source::position::FilePosition;
 use crate::source::server::Server;
 
-/// What the server showed at the start. It counts for a table that no statement changes before the
-/// stream has passed that read.
+/// The stream waits meanwhile.
+const TABLES_AT_ONCE: usize = 100;
+
+/// What the server has shown. It counts for a table that no statement changes before the stream has
+/// passed that read.
 #[derive(Default)]
 pub struct Completion {
     /// Each table's tracked definition, and the server's.
@@ -20,13 +25,22 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub async fn read(server: &Server, catalog: &Catalog) -> Result<Self> {
-        let is_incomplete = |key: &ForeignKey| key.acts() && key.columns.is_empty();
-        let names =
-            catalog.names_where(|_, entry| entry.definition.foreign_keys.iter().any(is_incomplete));
-        if names.is_empty() {
-            return Ok(Self::default());
+    pub async fn tend(
+        &mut self,
+        server: &Server,
+        catalog: &mut Catalog,
+        stream: FilePosition,
+    ) -> Result<()> {
+        if self.tables.is_empty() && !catalog.incomplete.is_empty() {
+            *self = Self::read(server, catalog).await?;
         }
+        self.apply(catalog, stream);
+        Ok(())
+    }
+
+    async fn read(server: &Server, catalog: &mut Catalog) -> Result<Self> {
+        let next = std::iter::from_fn(|| catalog.incomplete.pop_first());
+        let names = next.take(TABLES_AT_ONCE).collect();
         let reading = resolver::read(server.clone(), names).await?;
         let mut tables = Vec::new();
         for (name, found) in reading.tables {
@@ -40,7 +54,7 @@ impl Completion {
         })
     }
 
-    pub fn apply(&mut self, catalog: &mut Catalog, stream: FilePosition) {
+    fn apply(&mut self, catalog: &mut Catalog, stream: FilePosition) {
         if stream < self.read_at {
             return;
         }
@@ -52,6 +66,8 @@ impl Completion {
                 catalog.edit(&name, |entry| {
                     entry.definition = completed(&tracked, &shown).into()
                 });
+                // Asking again would tell no more.
+                catalog.incomplete.remove(&name);
             }
         }
     }
@@ -60,6 +76,13 @@ impl Completion {
 /// The two definitions may number their columns differently.
 fn completed(tracked: &TableDef, shown: &TableDef) -> TableDef {
     let mut definition = tracked.clone();
+    if definition.partitioning.is_unknown() {
+        definition.partitioning = shown.partitioning.clone();
+        // Nobody has watched the rows that are already published.
+        if let Partitioning::Bounded(partitions) = &mut definition.partitioning {
+            partitions.may_have_invalid_dates = true;
+        }
+    }
     for key in &mut definition.foreign_keys {
         let Some(found) = shown
             .foreign_keys
