@@ -205,6 +205,7 @@ impl Change {
         match self {
             Self::Created { name, .. }
             | Self::Altered { name, .. }
+            | Self::Repartitioned { name, .. }
             | Self::Dropped { name }
             | Self::Unknown { name, .. } => vec![name],
             Self::Renamed { from, to } => vec![from, to],

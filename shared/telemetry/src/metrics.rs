@@ -71,7 +71,7 @@ metrics! {
     CAPTURE_DDL_RECORDS: IntGaugeVec(opts) = lockstep_capture_ddl_records [];
     /// Records of the DDL topic that are applied.
     APPLIER_DDL_RECORDS: IntGaugeVec(opts) = lockstep_applier_ddl_records [];
-    /// Changes applied, by outcome: nothing, create, alter, truncate, drop, keep, adopt, fill, refresh, rebuild or superseded.
+    /// Changes applied, by outcome: nothing, create, alter, copy, delete, truncate, drop, keep, adopt, fill, refresh, rebuild or superseded.
     APPLIER_CHANGES: IntCounterVec(opts) = lockstep_applier_changes_total [table, outcome];
     /// Rows that replays have loaded again.
     APPLIER_REPLAYED: IntCounterVec(opts) = lockstep_applier_rows_replayed_total [table];

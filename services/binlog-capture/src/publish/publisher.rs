@@ -279,17 +279,12 @@ impl Publisher {
                     offsets,
                 }
             });
-            let definition = if definition.masked.is_empty() {
-                definition
-            } else {
-                Arc::new(definition.visible())
-            };
             changes.push(TableChange {
                 table,
                 version,
                 name,
                 topic,
-                definition,
+                definition: Arc::new(definition.visible()),
                 barrier,
                 action,
                 former_names: Vec::new(),

@@ -84,6 +84,15 @@ pub fn plan_change(mut draft: Draft, place: &mut impl Placement) -> Result<Plan,
     Ok(draft.complete(outcome))
 }
 
+/// Passes over a change that a later snapshot or drop has made pointless.
+pub fn plan_superseded(mut draft: Draft) -> Plan {
+    // The snapshot would spare the rows that an earlier policy has kept.
+    if draft.change.action == Action::Truncate {
+        draft.then.kept.set_below(draft.then.first_sequence());
+    }
+    draft.complete(Outcome::Superseded)
+}
+
 /// Stands in for a change that Doris cannot make. The rows after it get a table to go to, so that
 /// none is discarded before a policy has had its say.
 pub fn plan_staging(mut draft: Draft, place: &mut impl Placement) -> Result<Plan, ApplyError> {

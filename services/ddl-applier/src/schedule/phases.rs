@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use lockstep_config::Removal;
-use lockstep_control::Outcome;
 use lockstep_table::TableName;
 use lockstep_wire::Action;
 
@@ -20,7 +19,7 @@ use crate::observe::tables::{
     read_existing,
 };
 use crate::plan::adopt::Adoption;
-use crate::plan::change::{plan_change, plan_passing_over, plan_staging};
+use crate::plan::change::{plan_change, plan_passing_over, plan_staging, plan_superseded};
 use crate::plan::context::PlanContext;
 use crate::plan::copy;
 use crate::plan::draft::Draft;
@@ -71,7 +70,7 @@ pub async fn plan_phase(task: &Task, phase: Phase) -> Result<Option<Plan>> {
     match phase {
         Phase::Change if task.is_superseded() => {
             let draft = without_copy(task, targets, &context).await?;
-            Ok(Some(draft.complete(Outcome::Superseded)))
+            Ok(Some(plan_superseded(draft)))
         }
         Phase::Staging if task.is_outdated_misfit() => {
             Ok(Some(plan_passing_over(draft(task, targets, &context))))

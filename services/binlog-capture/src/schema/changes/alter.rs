@@ -27,9 +27,12 @@ impl Alter<'_> {
         if masks::differ(self.old, self.new) {
             return Err("its masks changed");
         }
-        misfits.retain(|it| self.new.mask_of(it.column) != Some(Mask::Excluded));
-        let is_hidden =
-            |it: &Condition| it.test != Test::Null && self.new.mask_of(it.column).is_some();
+        misfits.retain(|it| !self.is_unpublished(it.column));
+        // A mask leaves NULL as it is.
+        let is_hidden = |it: &Condition| match self.new.mask_of(it.column) {
+            Some(Mask::Hashed(_) | Mask::Starred) => it.test != Test::Null,
+            mask => mask.is_some(),
+        };
         if misfits.iter().any(is_hidden) {
             return Err("a masked column's new type may change its values");
         }
@@ -50,6 +53,12 @@ impl Alter<'_> {
             ..self.old.clone()
         };
         repartitioned != *self.new
+    }
+
+    /// Whether no published value depends on the column.
+    fn is_unpublished(&self, id: ColumnId) -> bool {
+        let is_read = |input: &Column| self.new.columns.iter().any(|it| it.may_read(&input.name));
+        self.new.mask_of(id) == Some(Mask::Excluded) && !self.new.column(id).is_some_and(is_read)
     }
 
     fn changes_keys(&self, misfits: &[Condition]) -> bool {
@@ -116,9 +125,9 @@ mod tests {
     /// The tests of the ALTER's misfits, or `None` if it begins a snapshot.
     fn tests(clauses: &str, is_busy: bool) -> Option<String> {
         let mut rehearsal = Rehearsal::new(
-            "{'match': 'd.t', 'mask_columns': 'secret', 'exclude_columns': 'gone'}",
+            "{'match': 'd.t', 'mask_columns': 'secret', 'exclude_columns': ['gone', 'hidden']}",
             "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, day DATE NOT NULL, \
-             s CHAR(3) CHARSET gbk NOT NULL, secret INT, gone INT)",
+             s CHAR(3) CHARSET gbk NOT NULL, secret INT, gone INT, hidden INT, shown INT AS (hidden))",
         );
         rehearsal.is_busy = is_busy;
         let change = rehearsal.pending_changes(&format!("ALTER TABLE t {clauses}"));
@@ -159,5 +168,6 @@ mod tests {
     fn no_sink_can_test_a_masked_value() {
         assert_eq!(tests("MODIFY secret TINYINT", false), None);
         assert_eq!(tests("MODIFY gone TINYINT", false).unwrap(), "[]");
+        assert_eq!(tests("MODIFY hidden INT NOT NULL", false), None);
     }
 }

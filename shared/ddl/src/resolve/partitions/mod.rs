@@ -70,8 +70,10 @@ pub fn moved_rows(
                 .and_then(|(table, edit)| removed(table, edit)),
         });
     }
-    if let Some((table, edit)) = table.zip(edit) {
-        let partitioning = after(&table.partitioning, edit, session);
+    if let Some(edit) = edit {
+        let partitioning = table.map_or(Partitioning::Unknown, |it| {
+            after(&it.partitioning, edit, session)
+        });
         changes.push(Change::Repartitioned { name, partitioning });
     }
     changes

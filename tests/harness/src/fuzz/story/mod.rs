@@ -88,7 +88,7 @@ impl Story {
     pub fn draw(seed: u64, acts: &[(Act, Harm)]) -> Self {
         let database = format!("story_{seed}");
         let mut rng = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let model = Model::new(&database, sections::first_settings(&mut rng));
+        let model = Model::new(&database, sections::first_settings(&mut rng, seed));
         let mut author = Author::new(seed, rng, model.clone());
         let stretches = acts
             .iter()

@@ -12,11 +12,11 @@ const MERGED: &str = "s";
 const UNITS: [&str; 3] = ["day", "month", "year"];
 
 /// Each family of names has a section, and sometimes the whole database has one before them.
-pub fn first_settings(rng: &mut Rng) -> Settings {
+pub fn first_settings(rng: &mut Rng, seed: u64) -> Settings {
     let has_shards = rng.u8(..3) == 0;
     let mut whole = Section {
         masks_reviewed: rng.bool(),
-        chooses_key: rng.u8(..3) == 0,
+        chooses_key: seed % 3 == 1,
         ..Section::of("*")
     };
     if rng.u8(..3) == 0 {

@@ -94,8 +94,12 @@ impl Author {
         let mut columns = plain_columns();
         columns.extend(MASKABLE.map(|name| Column::new(name, "VARCHAR(40)")));
         columns.extend(EXTRAS[..self.rng.usize(..3)].iter().copied().map(extra));
-        let partitions = (matches!(key, Key::Int | Key::None | Key::Chosen) && self.rng.bool())
-            .then(|| vec![4, 8]);
+        let has_partitions = match key {
+            Key::Int => self.rng.bool(),
+            Key::None | Key::Chosen => self.seed.is_multiple_of(2),
+            _ => false,
+        };
+        let partitions = has_partitions.then(|| vec![4, 8]);
         let mut definition = Definition {
             key,
             columns,

@@ -143,3 +143,20 @@ async fn dropped_tables_and_columns_stay_beside_their_successors() -> Result<()>
     rig.expect("id", "t2", "1").await?;
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_truncate_takes_kept_rows_even_if_a_snapshot_has_overtaken_it() -> Result<()> {
+    let table = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)";
+    let mut rig = Rig::start(table, "[[table]]\nmatch = 'd.t'\nkeep_on = ['truncate']").await?;
+    rig.expect("id", "t", "1").await?;
+    rig.run("TRUNCATE t; INSERT INTO t VALUES (2)").await?;
+    rig.expect("id", "t", "1 2").await?;
+
+    rig.reconfigure("").await?;
+    rig.pipeline.service(Role::Applier).terminate().await?;
+    rig.run("TRUNCATE t; INSERT INTO t VALUES (3); ALTER TABLE t ADD v INT DEFAULT (1 + 1)")
+        .await?;
+    rig.pipeline.service(Role::Applier).start()?;
+    rig.expect("id, v", "t", "3:2").await?;
+    rig.finish().await
+}
