@@ -1,5 +1,7 @@
 //! Columns whose values must not leave capture.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ColumnId, TableName};
@@ -23,6 +25,15 @@ pub struct MaskedColumn {
     /// What the table and the column were called when the settings matched them. The mask follows
     /// their renames.
     pub rule: (TableName, String),
+    /// Other names under which the settings have matched them. The mask stays while any rule stands.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub other_rules: BTreeSet<(TableName, String)>,
+}
+
+impl MaskedColumn {
+    pub fn rules(&self) -> impl Iterator<Item = &(TableName, String)> {
+        self.other_rules.iter().chain([&self.rule])
+    }
 }
 
 impl Mask {

@@ -138,6 +138,7 @@ mod tests {
                 name: "mail".into(),
                 mask,
                 rule,
+                other_rules: Default::default(),
             }));
             let change = TableChange {
                 table: TableId(1),

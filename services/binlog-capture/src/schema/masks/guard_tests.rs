@@ -387,3 +387,14 @@ fn a_rename_onto_a_masked_table_shows_that_it_has_left_unseen() {
     resync(rehearsal.run("RENAME TABLE shops TO people"), "staff").read("staff", PEOPLE);
     assert_eq!(held(&mut rehearsal), "staff");
 }
+
+#[test]
+fn a_mask_stays_while_the_section_of_any_former_name_asks_for_it() {
+    let both =
+        format!("{PHONE}, {{'match': 'd.staff', 'mask_columns': 'phone', 'yet_to_come': true}}");
+    let mut rehearsal = start(&both);
+    rehearsal.run("RENAME TABLE people TO staff; RENAME TABLE staff TO others");
+    rehearsal.restart(PHONE);
+    assert!(!rehearsal.entry("others").is_unresolved());
+    assert_eq!(masked(&rehearsal, "others"), ["phone"]);
+}

@@ -181,7 +181,15 @@ impl Masks {
 
     /// Whether the settings still ask for it.
     fn stands(&self, masked: &MaskedColumn) -> bool {
-        !self.matches_behind(masked).is_empty()
+        masked.rules().any(|rule| self.mask_by(rule).is_some())
+    }
+
+    /// The strongest mask that the settings give the column of the table.
+    fn mask_by(&self, (table, column): &(TableName, String)) -> Option<Mask> {
+        let masks = self
+            .listed(table)
+            .filter(|(name, _)| same_column(name, column));
+        masks.map(|(_, mask)| mask).max()
     }
 
     fn is_yet_to_come(
@@ -222,6 +230,7 @@ impl Masks {
             name: name.clone(),
             mask,
             rule: (table.clone(), name.clone()),
+            other_rules: Default::default(),
         };
         self.listed(table).map(masked).collect()
     }
@@ -241,19 +250,18 @@ impl Masks {
                 .masked
                 .iter()
                 .filter(|it| it.column == column.id)
-                .map(|it| it.rule.clone());
+                .flat_map(|it| it.rules().cloned());
             let rules = earlier.chain(names.iter().map(|name| (name.clone(), column.name.clone())));
-            let masks = rules.filter_map(|rule| {
-                let masks = self
-                    .listed(&rule.0)
-                    .filter(|(name, _)| same_column(name, &rule.1));
-                Some((masks.map(|(_, mask)| mask).max()?, rule))
-            });
-            let (mask, rule) = masks.max_by_key(|(mask, _)| *mask)?;
+            let standing: Vec<_> = rules
+                .filter_map(|rule| Some((self.mask_by(&rule)?, rule)))
+                .collect();
+            let (mask, rule) = standing.iter().max_by_key(|(mask, _)| *mask)?.clone();
+            let others = standing.into_iter().map(|(_, other)| other);
             Some(MaskedColumn {
                 column: column.id,
                 name: column.name.clone(),
                 mask,
+                other_rules: others.filter(|other| *other != rule).collect(),
                 rule,
             })
         };
