@@ -8,6 +8,7 @@ use super::group::{Group, Sibling, is_excluded};
 use crate::model::error::{ApplyError, foreign};
 use crate::model::layout::Encoding;
 use crate::model::step::Operation;
+use crate::model::tables::TargetTables;
 use crate::plan::draft::Draft;
 use crate::plan::retention::carry::{Carried, Matching, cannot_carry};
 
@@ -23,12 +24,7 @@ pub fn promote(group: &mut Group, draft: &mut Draft) -> Result<(), ApplyError> {
         group.ask_for(|sibling| !sibling.loads_into(&shadow.name), REASON);
         let is_elsewhere = own.is_some_and(|own| own.name != shadow.name);
         if is_elsewhere {
-            let (table, version) = (draft.change.table, draft.change.version);
-            group.requests.push(Request::Rebuild {
-                table,
-                version,
-                reason: REASON.into(),
-            });
+            ask_for_own(group, draft, REASON);
         }
         let is_there = |sibling: &Sibling| {
             !sibling.is_followed || sibling.loads_into(&shadow.name) && sibling.is_filled()
@@ -42,10 +38,40 @@ pub fn promote(group: &mut Group, draft: &mut Draft) -> Result<(), ApplyError> {
             carry_departed(group, draft, &shadow)?;
             replace_live(group, draft, &shadow)?;
             draft.then.go_live();
+            refresh_namesakes(group, draft);
         }
     }
     draft.departed.clone_from(&group.departed);
     Ok(())
+}
+
+fn ask_for_own(group: &mut Group, draft: &Draft, reason: &str) {
+    group.requests.push(Request::Rebuild {
+        table: draft.change.table,
+        version: draft.change.version,
+        reason: reason.into(),
+    });
+}
+
+/// A shard's row replaces a departed namesake's in another partition as it is loaded. The shadow had
+/// none of the namesake's rows then, so the shard is loaded once more.
+fn refresh_namesakes(group: &mut Group, draft: &Draft) {
+    const REASON: &str = "an earlier shard of its name may have its keys in other partitions";
+    let Some(departed) = group.departed_in(&group.name).cloned() else {
+        return;
+    };
+    let layout = &departed.table.layout;
+    if layout.is_keyless() || !layout.key().any(|column| layout.moves_row(column)) {
+        return;
+    }
+    let is_namesake = |tables: &TargetTables| {
+        let shard = tables.shard.as_ref();
+        shard.is_some_and(|shard| departed.origins.contains_key(&shard.origin))
+    };
+    group.ask_for(|sibling| is_namesake(&sibling.stored.targets), REASON);
+    if is_namesake(&draft.then) {
+        ask_for_own(group, draft, REASON);
+    }
 }
 
 /// No row of theirs changes any more, so the copy can wait until now.

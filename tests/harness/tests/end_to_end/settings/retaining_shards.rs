@@ -207,3 +207,23 @@ async fn a_shard_whose_rows_are_all_in_a_shadow_can_leave() -> Result<()> {
     rig.verify().await?;
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_namesake_that_joins_a_rebuild_replaces_kept_rows_in_other_partitions() -> Result<()> {
+    let shards =
+        "CREATE TABLE o_1 (id INT PRIMARY KEY, day DATE NOT NULL); CREATE TABLE o_2 LIKE o_1;
+        INSERT INTO o_1 VALUES (1, '2024-01-01'), (2, '2024-01-01')";
+    let settings = "[[table]]\nmatch = 'd.o_?'\nmerge_into = 'o'\nkeep_on = ['drop_table']\npartition_by = 'day'";
+    let mut rig = Rig::start(shards, settings).await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.run(
+        "DROP TABLE o_1; CREATE TABLE o_1 (id BIGINT PRIMARY KEY, day DATE NOT NULL);
+        INSERT INTO o_1 VALUES (1, '2024-05-01')",
+    )
+    .await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.expect_layout("o", &["`id` bigint"]).await?;
+    rig.expect("id, day", "o", "1:2024-05-01 2:2024-01-01")
+        .await?;
+    rig.finish().await
+}
