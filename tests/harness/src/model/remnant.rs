@@ -35,13 +35,7 @@ impl Remnant {
             return None;
         }
         let is_exact = !table.recent.awaits_snapshot;
-        let mut left = table.clone();
-        // A snapshot or a cut-over may have removed these by then, and no policy names them.
-        if !table.policy.soft_delete || table.recent.changed_soft_deletes {
-            left.held
-                .allow_absence(|states| states.versions.iter().any(|it| it.fate == Fate::Unswept));
-        }
-        let expected = Expected::of(database, &[&left]);
+        let expected = Expected::of(database, &[&perhaps_swept(table)]);
         let is_in_doris = is_exact || expected.must_have_rows();
         Some(Self {
             what: format!("the dropped table {}", table.name),
@@ -86,7 +80,7 @@ impl Remnant {
             return None;
         }
         let is_exact = !table.recent.awaits_snapshot && !table.is_keyless();
-        let mut own = table.clone();
+        let mut own = perhaps_swept(table);
         own.held.forget_left_behind();
         let expected = Expected::of(database, &[&own]).narrowed_to(column);
         let may_never_have_come = table.recent.added_column || table.may_park();
@@ -145,6 +139,17 @@ impl Remnant {
     fn explains(&self, name: &str, found: &Found) -> bool {
         self.may_be_called(name) && (!self.is_exact || self.differences(found).is_empty())
     }
+}
+
+/// The table without a claim to the rows that MySQL has deleted and that no policy names. A snapshot
+/// or a cut-over may have removed them by the time that a remnant is made.
+fn perhaps_swept(table: &Table) -> Table {
+    let mut left = table.clone();
+    if !table.policy.soft_delete || table.recent.changed_soft_deletes {
+        left.held
+            .allow_absence(|states| states.versions.iter().any(|it| it.fate == Fate::Unswept));
+    }
+    left
 }
 
 /// `spare` are the Doris tables that stand for no MySQL table.
