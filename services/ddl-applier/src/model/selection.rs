@@ -74,8 +74,12 @@ impl Selection {
         let list =
             |all: &[Sequence]| Vec::from_iter(all.iter().map(|it| it.0.to_string())).join(", ");
         if !self.also.is_empty() && !conditions.is_empty() {
-            let range = conditions.join(" AND ");
-            conditions = vec![format!("({range} OR {column} IN ({}))", list(&self.also))];
+            let listed = format!("{column} IN ({})", list(&self.also));
+            conditions = if self.range.is_empty() {
+                vec![listed]
+            } else {
+                vec![format!("({} OR {listed})", conditions.join(" AND "))]
+            };
         }
         if !self.except.is_empty() {
             conditions.push(format!("{column} NOT IN ({})", list(&self.except)));

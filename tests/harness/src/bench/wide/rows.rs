@@ -105,7 +105,7 @@ pub async fn paths(stack: &Stack, rows: u64) -> Result<Figures> {
     stack
         .mysql
         .sql
-        .execute("ALTER TABLE bench.orders MODIFY id BIGINT")
+        .execute("ALTER TABLE bench.orders MODIFY id BIGINT AUTO_INCREMENT")
         .await?;
     figures.push(("rebuild", seconds(pipeline.command(&["wait"])).await?));
     finish(pipeline).await?;

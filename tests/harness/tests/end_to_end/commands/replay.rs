@@ -9,7 +9,7 @@ use crate::support::traffic::during;
 
 const HISTORY: [&str; 7] = [
     "INSERT INTO t VALUES (1000, 0, 0, NULL); TRUNCATE t; INSERT INTO t (id) VALUES (1), (2), (3)",
-    "ALTER TABLE t MODIFY id BIGINT",
+    "ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT",
     "UPDATE t SET gone = 5, f = 0.1, day = '2020-02-29'; INSERT INTO t (id) VALUES (4)",
     "ALTER TABLE t DROP gone, ADD gone VARCHAR(5) DEFAULT 'new' FIRST, ADD g FLOAT DEFAULT 0.7, ADD at TIMESTAMP NULL DEFAULT '2021-01-01'",
     "DELETE FROM t WHERE id = 2; INSERT INTO t (id) VALUES (5); RENAME TABLE t TO u; CREATE TABLE t (id INT PRIMARY KEY)",

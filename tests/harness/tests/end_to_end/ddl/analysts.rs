@@ -4,7 +4,8 @@
 use anyhow::{Context, Result, ensure};
 use lockstep_harness::{Doris, Pipeline, Role, Stack};
 
-const REBUILD: &str = "ALTER TABLE $t MODIFY id BIGINT";
+const COPY: &str = "ALTER TABLE $t MODIFY id BIGINT";
+const REBUILD: &str = "ALTER TABLE $t MODIFY id BIGINT AUTO_INCREMENT";
 
 async fn start(label: &str, tables: &[&str]) -> Result<(Stack, Pipeline)> {
     let stack = Stack::start(label).await?;
@@ -25,7 +26,7 @@ async fn start(label: &str, tables: &[&str]) -> Result<(Stack, Pipeline)> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn views_and_grants_outlive_a_rebuild() -> Result<()> {
+async fn views_and_grants_outlive_a_copy_and_a_rebuild() -> Result<()> {
     let (stack, mut pipeline) = start("views", &["t"]).await?;
     let doris = &stack.doris.sql;
     for statement in [
@@ -43,7 +44,8 @@ async fn views_and_grants_outlive_a_rebuild() -> Result<()> {
         .mysql
         .sql
         .execute(
-            "ALTER TABLE shop.t MODIFY id BIGINT; INSERT INTO shop.t VALUES (5000000000, 3, 3)",
+            "ALTER TABLE shop.t MODIFY id BIGINT; INSERT INTO shop.t VALUES (5000000000, 3, 3);
+            ALTER TABLE shop.t ADD twice INT AS (2 * v)",
         )
         .await?;
     pipeline.wait_until_equal().await?;
@@ -123,6 +125,8 @@ async fn what_would_block_a_change_or_be_lost_parks_its_table() -> Result<()> {
             CUT_OVER,
             "DROP MATERIALIZED VIEW `narrow`",
         ),
+        ("copied", VIEW, COPY, "DROP MATERIALIZED VIEW `narrow`"),
+        ("indexed_copy", INDEX, COPY, "DROP INDEX `by_v`"),
         ("indexed", INDEX, REBUILD, "DROP INDEX `by_v`"),
         (
             "tuned",
@@ -133,7 +137,7 @@ async fn what_would_block_a_change_or_be_lost_parks_its_table() -> Result<()> {
     ];
     let harmless =
         "ALTER TABLE $t ADD c INT, DROP other; TRUNCATE $t; INSERT INTO $t (id, v) VALUES (7, 7);
-        SET sql_mode = ''; ALTER TABLE $t MODIFY v INT NOT NULL";
+        ALTER TABLE $t MODIFY id INT AUTO_INCREMENT";
     let others = [
         ("given_up", INDEX, REBUILD, ""),
         ("swapped", VIEW, CUT_OVER, ""),

@@ -39,6 +39,7 @@ fn cases() -> Vec<(&'static str, String)> {
         "ALTER TABLE $t MODIFY u INT NULL",
         "ALTER TABLE $t MODIFY n INT NOT NULL, MODIFY s VARCHAR(10) NOT NULL",
         "ALTER TABLE $t MODIFY e ENUM('a','b','c'), MODIFY tags SET('x','y','z')",
+        "ALTER TABLE $t MODIFY e ENUM('b','c','a')",
         "ALTER TABLE $t MODIFY old VARCHAR(5) CHARSET utf8mb4",
         "ALTER TABLE $t CONVERT TO CHARACTER SET utf8mb4",
         PARTITIONED,
@@ -84,16 +85,28 @@ fn cases() -> Vec<(&'static str, String)> {
          RENAME TABLE $t TO $t_spare, $t_other TO $t, $t_spare TO $t_other",
         &after(KEYLESS, "ALTER TABLE $t ADD c INT DEFAULT 4, DROP n"),
     ];
+    let delete: [&str; 2] = [
+        &after(PARTITIONED, "ALTER TABLE $t DROP PARTITION low"),
+        &after(PARTITIONED, "ALTER TABLE $t TRUNCATE PARTITION high"),
+    ];
+    let copy = [
+        r"ALTER TABLE $t ADD c VARCHAR(9) DEFAULT 'a\\b'",
+        "ALTER TABLE $t MODIFY n SMALLINT",
+        "ALTER TABLE $t MODIFY s VARCHAR(2)",
+        "ALTER TABLE $t MODIFY n DECIMAL(20,0)",
+        "ALTER TABLE $t MODIFY n VARCHAR(20)",
+        "ALTER TABLE $t MODIFY id BIGINT NOT NULL",
+        "ALTER TABLE $t DROP PRIMARY KEY, ADD PRIMARY KEY (u, id)",
+        &after(KEYLESS, "ALTER TABLE $t ADD PRIMARY KEY (id)"),
+    ];
     let refresh = [
         "SET sql_mode = ''; ALTER TABLE $t MODIFY born DATE NOT NULL",
-        "ALTER TABLE $t MODIFY e ENUM('b','c','a')",
         "SET sql_mode = ''; ALTER TABLE $t MODIFY tags SET('x')",
         "SET sql_mode = ''; ALTER TABLE $t MODIFY old VARCHAR(5) CHARSET ascii",
         "ALTER TABLE $t CONVERT TO CHARACTER SET latin1",
         "ALTER TABLE $t MODIFY id INT NOT NULL AUTO_INCREMENT",
         "ALTER TABLE $t ADD g INT AS (n + 1) => ALTER TABLE $t MODIFY g INT AS (n + 2)",
-        &after(PARTITIONED, "ALTER TABLE $t DROP PARTITION low"),
-        &after(PARTITIONED, "ALTER TABLE $t TRUNCATE PARTITION high"),
+        "ALTER TABLE $t PARTITION BY HASH (id) PARTITIONS 2 => ALTER TABLE $t TRUNCATE PARTITION p0",
         &after(
             &format!("CREATE TABLE $t_other LIKE $t; {PARTITIONED}"),
             "ALTER TABLE $t EXCHANGE PARTITION low WITH TABLE $t_other",
@@ -101,20 +114,13 @@ fn cases() -> Vec<(&'static str, String)> {
     ];
     let rebuild = [
         "ALTER TABLE $t ADD c CHAR(36) DEFAULT (CONCAT('row ', id))",
-        r"ALTER TABLE $t ADD c VARCHAR(9) DEFAULT 'a\\b'",
         "ALTER TABLE $t ADD g INT AS (n + 1) STORED",
         "ALTER TABLE $t ADD g INT AS (n + 1) VIRTUAL",
         "ALTER TABLE $t ADD c INT NOT NULL AUTO_INCREMENT UNIQUE",
-        "ALTER TABLE $t MODIFY n SMALLINT",
-        "ALTER TABLE $t MODIFY s VARCHAR(2)",
         "ALTER TABLE $t MODIFY d DECIMAL(4,1)",
-        "ALTER TABLE $t MODIFY n DECIMAL(20,0)",
-        "ALTER TABLE $t MODIFY n VARCHAR(20)",
         "ALTER TABLE $t MODIFY d DECIMAL(50,2)",
-        "ALTER TABLE $t MODIFY id BIGINT NOT NULL",
-        "ALTER TABLE $t DROP PRIMARY KEY, ADD PRIMARY KEY (u, id)",
+        "ALTER TABLE $t MODIFY id BIGINT NOT NULL AUTO_INCREMENT",
         KEYLESS,
-        &after(KEYLESS, "ALTER TABLE $t ADD PRIMARY KEY (id)"),
         &after(
             KEYLESS,
             "SET binlog_format = STATEMENT; UPDATE $t SET n = 1 WHERE id = 2",
@@ -127,13 +133,15 @@ fn cases() -> Vec<(&'static str, String)> {
         "RENAME TABLE $t TO $t_model => CREATE TABLE $t LIKE $t_model",
         "RENAME TABLE $t TO $t_model => CREATE TABLE $t (PRIMARY KEY (id)) SELECT id, s FROM $t_model",
     ];
-    let groups: [(_, &[&str]); 7] = [
+    let groups: [(_, &[&str]); 9] = [
         ("nothing", &nothing),
         ("alter", &alter),
         (
             "truncate",
             &["TRUNCATE $t; INSERT INTO $t (id, u) VALUES (9, 9)"],
         ),
+        ("delete", &delete),
+        ("copy", &copy),
         ("refresh", &refresh),
         ("rebuild", &rebuild),
         ("create", &create),
@@ -154,9 +162,11 @@ fn history(metrics: &Metrics, table: &str) -> (Vec<&'static str>, bool) {
             &[("table", table), ("outcome", outcome)],
         ) > 0
     };
-    let outcomes = ["create", "alter", "truncate", "drop", "refresh", "rebuild"]
-        .into_iter()
-        .filter(|&name| had(name));
+    let outcomes = [
+        "create", "alter", "truncate", "drop", "delete", "copy", "refresh", "rebuild",
+    ]
+    .into_iter()
+    .filter(|&name| had(name));
     let snapshots = |labels: &[_]| metrics.sum("lockstep_capture_snapshots_total", labels);
     (
         outcomes.collect(),
@@ -307,7 +317,8 @@ async fn readers_never_see_an_empty_or_half_filled_table() -> Result<()> {
     let slowly = "snapshot = { chunk_rows = 50, max_rows_per_second = 400 }";
     let mut pipeline = stack.pipeline("live*").toml(slowly).start(&[Role::Run])?;
     pipeline.wait_until_equal().await?;
-    let partitions = "PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (11), PARTITION p VALUES LESS THAN (999))";
+    // Lockstep does not follow the bounds of such an expression.
+    let partitions = "PARTITION BY RANGE (id + 0) (PARTITION low VALUES LESS THAN (11), PARTITION p VALUES LESS THAN (999))";
     for (table, definition) in [
         ("refreshed", format!("(id INT PRIMARY KEY) {partitions}")),
         ("rebuilt", "(id INT PRIMARY KEY)".into()),
@@ -333,7 +344,7 @@ async fn readers_never_see_an_empty_or_half_filled_table() -> Result<()> {
         ),
         (
             "live.rebuilt",
-            "ALTER TABLE rebuilt MODIFY id BIGINT",
+            "ALTER TABLE rebuilt MODIFY id BIGINT AUTO_INCREMENT",
             "rebuild",
             &[ROWS],
         ),

@@ -56,13 +56,19 @@ async fn a_replay_removes_the_rows_again() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn kept_rows_stay_apart_from_those_that_mysql_has() -> Result<()> {
+    keep_partitions("t", "u").await?;
+    keep_partitions("u", "t").await
+}
+
+/// The applier crashes after each step of the first table's DROP PARTITION.
+async fn keep_partitions(crashing: &str, other: &str) -> Result<()> {
     let mut rig = start("[[table]]\nmatch = 'd.*'\nkeep_on = ['drop_partition']").await?;
-    for table in ["t", "u"] {
-        rig.pipeline.service(Role::Applier).terminate().await?;
-        rig.run(&format!("ALTER TABLE {table} DROP PARTITION a"))
-            .await?;
-        assert!(rig.crash_after_every_step().await? >= 1);
-    }
+    rig.pipeline.service(Role::Applier).terminate().await?;
+    rig.run(&format!("ALTER TABLE {crashing} DROP PARTITION a"))
+        .await?;
+    assert!(rig.crash_after_every_step().await? >= 1);
+    rig.run(&format!("ALTER TABLE {other} DROP PARTITION a"))
+        .await?;
     run_on_both(
         &mut rig,
         "ALTER TABLE $ TRUNCATE PARTITION c; UPDATE $ SET v = 1",

@@ -113,7 +113,7 @@ async fn tables_without_a_key_resume_and_hold_nothing_meanwhile() -> Result<()> 
     )
     .await?;
     rig.pipeline.wait_for_parked(&["d.a", "d.b"]).await?;
-    rig.run("ALTER TABLE ok MODIFY v SMALLINT; INSERT INTO ok VALUES (2, 2)")
+    rig.run("ALTER TABLE ok MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO ok VALUES (2, 2)")
         .await?;
     rig.pipeline
         .wait_for_doris("SELECT v FROM d.ok", "2")

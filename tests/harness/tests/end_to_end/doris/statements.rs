@@ -242,8 +242,10 @@ async fn an_adopted_table_gives_up_what_its_successor_cannot_have() -> Result<()
     rig.expect_layout("log", &["_lockstep_seq", "BUCKETS 2"])
         .await?;
 
-    rig.run("ALTER TABLE t MODIFY id BIGINT, DROP v; INSERT INTO t VALUES (5000000000)")
-        .await?;
+    rig.run(
+        "ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT, DROP v; INSERT INTO t VALUES (5000000000)",
+    )
+    .await?;
     rig.expect("id", "t", "1 5000000000").await?;
     wait_for_log(
         &mut rig,

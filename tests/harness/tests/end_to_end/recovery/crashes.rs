@@ -17,7 +17,7 @@ const TABLES: &str =
 const CAPTURE: &[Case] = &[
     (
         Capture,
-        "ALTER TABLE t ADD r CHAR(36) DEFAULT 'x'; ALTER TABLE t MODIFY r CHAR(8)",
+        "ALTER TABLE t ADD r CHAR(36) DEFAULT 'x'; ALTER TABLE t ADD g INT AS (id)",
         &[("inside-snapshot", 2)],
     ),
     // Between a snapshot's last rows and its end.
@@ -51,7 +51,7 @@ const APPLIER: &[Case] = &[
     ),
     (
         Applier,
-        "ALTER TABLE t MODIFY id BIGINT",
+        "ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT",
         &[
             ("after-step-Create(", 1),
             ("before-step-Replace", 1),
@@ -78,7 +78,7 @@ const WRITER: &[Case] = &[(
 )];
 const KEPT: &[Case] = &[(
     Applier,
-    "TRUNCATE t; ALTER TABLE t MODIFY id BIGINT",
+    "TRUNCATE t; ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT",
     &[("before-step-Copy", 1), ("after-step-Copy", 1)],
 )];
 

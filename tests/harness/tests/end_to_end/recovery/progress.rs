@@ -217,7 +217,7 @@ async fn columns_that_a_rebuild_drops_are_kept_under_their_tables_name() -> Resu
     let mut rig = Rig::start(table, "[[table]]\nmatch = 'd.t'\nkeep_on = ['drop_column']").await?;
     rig.pipeline.command(&["wait"]).await?;
     rig.pipeline.terminate().await?;
-    let changes = "USE d; ALTER TABLE t MODIFY a SMALLINT; INSERT INTO t VALUES (2, 2, 2); ALTER TABLE t DROP b";
+    let changes = "USE d; ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (2, 2, 2); ALTER TABLE t DROP b";
     rig.stack.mysql.sql.execute(changes).await?;
     rig.restart().await?;
     rig.pipeline.command(&["wait"]).await?;
@@ -283,7 +283,7 @@ async fn a_change_that_waits_for_a_snapshot_goes_on_when_its_table_takes_a_name_
     let mut rig = Rig::start(&tables, "[[table]]\nmatch = 'd.soft'\nsoft_delete = true").await?;
     rig.pipeline.command(&["wait"]).await?;
     rig.pipeline.service(Role::Applier).terminate().await?;
-    rig.run("ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (2, 2); RENAME TABLE t TO soft")
+    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (2, 2); RENAME TABLE t TO soft")
         .await?;
     rig.restart().await?;
     rig.pipeline.command(&["wait"]).await?;

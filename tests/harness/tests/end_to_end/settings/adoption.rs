@@ -62,7 +62,8 @@ async fn rows_partitions_and_indexes_are_kept_and_zones_agree() -> Result<()> {
         .await?;
     assert_eq!(rig.pipeline.repeat_snapshots().await?, 0);
 
-    rig.run("ALTER TABLE t MODIFY id BIGINT").await?;
+    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT")
+        .await?;
     rig.expect_layout(
         "t",
         &[

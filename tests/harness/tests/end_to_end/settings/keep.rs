@@ -24,17 +24,16 @@ async fn offered_delete(rig: &mut Rig, table: &str) -> Result<String> {
     let offer = async |pipeline: &Pipeline| {
         let log = pipeline.services[1].log();
         let start = log
-            .find(&format!("DELETE FROM `d`.`{table}` WHERE _lockstep_seq < "))
+            .find(&format!("DELETE FROM `d`.`{table}` WHERE _lockstep_seq "))
             .context("no offer")?;
         ensure!(
             pipeline.parked().await.len() == 1,
             "nothing shows as parked"
         );
-        Ok(log[start..]
-            .split(' ')
-            .take(7)
-            .collect::<Vec<_>>()
-            .join(" "))
+        let end = log[start..]
+            .find(" table=")
+            .context("the offer has no end")?;
+        Ok(log[start..start + end].to_owned())
     };
     rig.pipeline.wait_until(offer).await
 }
@@ -56,13 +55,13 @@ async fn truncated_rows_outlive_a_refresh_and_a_rebuild() -> Result<()> {
     rig.expect("id", "t", "1 2 4").await?;
     rig.expect("id", "mirror", "").await?;
 
-    rig.run("ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (5000000000, 5)")
+    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (5000000000, 5)")
         .await?;
     rig.expect("id, v", "t", "1:1 2:2 4:4 5000000000:5").await?;
     rig.run("TRUNCATE t_keyless; INSERT INTO t_keyless VALUES (2), (3); DELETE FROM t_keyless WHERE v = 2").await?;
     rig.expect("v", "t_keyless", "1 1 3").await?;
 
-    rig.run("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (v)")
+    rig.run("ALTER TABLE t MODIFY id BIGINT, DROP PRIMARY KEY, ADD PRIMARY KEY (v)")
         .await?;
     let delete = offered_delete(&mut rig, "t").await?;
     assert_eq!(
@@ -92,7 +91,7 @@ async fn a_dropped_partition_outlives_refreshes_until_its_table_is_set_apart() -
     .await?;
     rig.expect("id, v", "t", "1:1 2:2 5:50").await?;
 
-    rig.run("ALTER TABLE t MODIFY v TINYINT").await?;
+    rig.run("ALTER TABLE t MODIFY v DECIMAL(50,0)").await?;
     offered_delete(&mut rig, "t").await?;
     rig.stack
         .doris
@@ -119,7 +118,8 @@ async fn dropped_tables_and_columns_stay_beside_their_successors() -> Result<()>
         .sql
         .execute(&format!("ALTER TABLE d.{copy} RENAME seen"))
         .await?;
-    rig.run("ALTER TABLE t DROP b, MODIFY c TINYINT").await?;
+    rig.run("ALTER TABLE t DROP b, MODIFY id BIGINT AUTO_INCREMENT")
+        .await?;
     let copy = rig.table_named("t_columns_").await?;
     rig.expect("id, b", &copy, "1:20 2:21").await?;
     rig.expect("id, c", "t", "1:0 2:0").await?;
@@ -135,7 +135,7 @@ async fn dropped_tables_and_columns_stay_beside_their_successors() -> Result<()>
 
     // The applier learns too late to ask for a snapshot that Doris cannot make this ALTER.
     rig.pipeline.service(Role::Applier).terminate().await?;
-    rig.run("ALTER TABLE t2 MODIFY id BIGINT; INSERT INTO t2 VALUES (5000000000); DROP TABLE t2")
+    rig.run("ALTER TABLE t2 MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t2 VALUES (5000000000); DROP TABLE t2")
         .await?;
     rig.pipeline.service(Role::Applier).start()?;
     let unfinished = rig.table_named("t2_unfinished_").await?;

@@ -68,7 +68,9 @@ async fn conceal(row_image: &str) -> Result<()> {
         "INSERT INTO u VALUES (3, 'secret', 5550008, 'secret@a', 4); DELETE FROM u WHERE id = 1",
     )
     .await?;
-    rig.run("ALTER TABLE u MODIFY id BIGINT").await?;
+    // A copy inside Doris is followed by a rebuild.
+    rig.run("ALTER TABLE u MODIFY id BIGINT; ALTER TABLE u MODIFY id INT AUTO_INCREMENT")
+        .await?;
     rig.expect(
         "id, p, m, v",
         "u",

@@ -34,10 +34,10 @@ async fn a_row_that_is_deleted_during_a_rebuild_does_not_come_back_as_kept() -> 
     rig.pipeline.terminate().await?;
     let changes =
         "USE d; ALTER TABLE p DROP PARTITION a; ALTER TABLE p ADD g INT AS (v + 1); DELETE FROM p WHERE id = 11;
-        ALTER TABLE t MODIFY id BIGINT, ADD g INT AS (v + 1); DELETE FROM t WHERE id = 11; TRUNCATE t;
+        ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT, ADD g INT AS (v + 1); DELETE FROM t WHERE id = 11; TRUNCATE t;
         ALTER TABLE twice ADD g INT AS (v); DELETE FROM twice WHERE id = 11; ALTER TABLE twice RENAME COLUMN g TO h;
-        TRUNCATE twice; ALTER TABLE twice MODIFY id BIGINT;
-        ALTER TABLE gone MODIFY id BIGINT; DELETE FROM gone WHERE id = 11; DROP TABLE gone";
+        TRUNCATE twice; ALTER TABLE twice MODIFY id BIGINT AUTO_INCREMENT;
+        ALTER TABLE gone MODIFY id BIGINT AUTO_INCREMENT; DELETE FROM gone WHERE id = 11; DROP TABLE gone";
     rig.stack.mysql.sql.execute(changes).await?;
     rig.restart().await?;
     for table in ["p", "t", "twice", "gone"] {
@@ -216,7 +216,7 @@ async fn kept_values_stay_with_their_columns() -> Result<()> {
     )
     .await?;
     rig.run(
-        "TRUNCATE t; ALTER TABLE t MODIFY id BIGINT, CHANGE a b INT, CHANGE b a INT;
+        "TRUNCATE t; ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT, CHANGE a b INT, CHANGE b a INT;
          CREATE TABLE _u_new LIKE u; ALTER TABLE _u_new DROP a; INSERT INTO _u_new SELECT id, b FROM u;
          RENAME TABLE u TO _u_old, _u_new TO u; DROP TABLE _u_old",
     )

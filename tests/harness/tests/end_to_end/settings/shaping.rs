@@ -138,7 +138,8 @@ async fn softly_deleted_rows_stay_however_they_go() -> Result<()> {
     rig.run(&format!("{UNLOGGED}; DELETE FROM t WHERE id = 3"))
         .await?;
     rig.expect(COLUMNS, "t", "1:1:1 2:20:0 3:3:1 4:4:0").await?;
-    rig.run("ALTER TABLE t MODIFY id BIGINT, ADD w INT").await?;
+    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT, ADD w INT")
+        .await?;
     rig.expect(COLUMNS, "t", "1:1:1 2:20:0 3:3:1 4:4:0").await?;
     rig.verify().await?;
     rig.run("TRUNCATE t; INSERT INTO t VALUES (4, 40, 0)")
@@ -163,7 +164,7 @@ async fn softly_deleted_rows_outlive_a_cut_over_a_rebuild_and_a_drop() -> Result
 
     // The row goes to a table that the snapshot for the ALTER replaces.
     rig.pipeline.service(Role::Applier).stop().await?;
-    rig.run("ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (3, 3, 3); DELETE FROM t WHERE id = 3").await?;
+    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (3, 3, 3); DELETE FROM t WHERE id = 3").await?;
     rig.pipeline.service(Role::Applier).start()?;
     rig.expect("id, _lockstep_deleted", "t", "1:1 2:0 3:1")
         .await?;
