@@ -111,7 +111,7 @@ fn name_on(tokens: &mut Tokens) -> Result<String> {
 fn view(tokens: &mut Tokens, materialized: bool) -> Result<Definition> {
     tokens.expect("AS SELECT")?;
     Ok(Definition::Create {
-        query: select(tokens)?,
+        query: Box::new(select(tokens)?),
         materialized,
     })
 }
