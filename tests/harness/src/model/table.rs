@@ -210,9 +210,12 @@ impl Table {
             self.held.allow_keeping_unswept();
             return;
         }
-        for fate in [Fate::Live, Fate::Unswept, Fate::Kept] {
-            self.held.change_all(fate, self.fate_of_deleted());
+        // Like a delete, it reaches a stale table only with the snapshot.
+        let stale = self.recent.is_suspended.then_some(Fate::Unswept);
+        for fate in [Fate::Live, Fate::Unswept] {
+            self.held.change_all(fate, self.fate_of_deleted().or(stale));
         }
+        self.held.change_all(Fate::Kept, self.fate_of_deleted());
     }
 
     pub(super) fn remove_partition(&mut self, bound: u32, drops: bool) {
