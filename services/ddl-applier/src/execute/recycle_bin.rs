@@ -1,7 +1,8 @@
 //! Keeps the outdated copies of a table without a key out of Doris's recycle bin.
 //!
 //! Such a table is rebuilt after each change that cannot be looked up, and the bin would hold
-//! hundreds of its copies. Every other table that Lockstep drops or replaces can still be recovered from there.
+//! hundreds of its copies. Every other table that Lockstep drops or replaces can still be
+//! recovered from there.
 
 use std::sync::atomic::Ordering;
 

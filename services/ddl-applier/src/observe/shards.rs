@@ -178,19 +178,18 @@ pub async fn departed_shards(
     task: &Task,
     merged: &TableName,
     tables: &[SharedTable],
-    is_leaving: bool,
 ) -> Result<Option<Departed>, ApplyError> {
     let sink = &task.sink;
     let Some(mut departed) = sink.store.departed_from(merged) else {
         return Ok(None);
     };
-    let is_last = is_leaving
-        && with_siblings(sink, task.change.table, merged, |siblings| {
-            siblings.is_empty()
-        });
+    // A shard that waits for no other can make a shadow and put it in place in one plan.
+    let is_alone = with_siblings(sink, task.change.table, merged, |siblings| {
+        siblings.iter().all(|sibling| !sibling.is_followed)
+    });
     if !tables.iter().any(|table| table.name == *merged) {
         departed.origins.clear();
-    } else if is_last || tables.len() > 1 {
+    } else if is_alone || tables.len() > 1 {
         for rows in departed.rows().collect::<Vec<_>>() {
             if sink
                 .sql

@@ -200,8 +200,7 @@ async fn plan_for_shard(
     }
     let name = context.name.clone();
     let tables = shared_tables(task, targets, &name).await?;
-    let is_leaving = phase == Phase::Leave || task.change.action == Action::Drop;
-    let departed = departed_shards(task, &name, &tables, is_leaving).await?;
+    let departed = departed_shards(task, &name, &tables).await?;
     evict_dropped(task, &name).await?;
     observe_name(task, targets, &mut context).await?;
     // A shard is read again in place, so the rows that a gap makes kept ones count at once.

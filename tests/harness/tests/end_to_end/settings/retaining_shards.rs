@@ -227,3 +227,18 @@ async fn a_namesake_that_joins_a_rebuild_replaces_kept_rows_in_other_partitions(
         .await?;
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lone_new_shard_resumes_once_the_rows_that_do_not_fit_its_key_are_deleted() -> Result<()>
+{
+    let mut rig = start("keep_on = ['drop_table']").await?;
+    rig.run("DROP TABLE o_1, o_2").await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.run("CREATE TABLE o_3 (id INT, v INT, PRIMARY KEY (id, v)); INSERT INTO o_3 VALUES (7, 7)")
+        .await?;
+    rig.pipeline.wait_for_parked(&["d.o_3"]).await?;
+    let delete = "DELETE FROM d.o WHERE _lockstep_seq >= 0";
+    rig.stack.doris.sql.execute(delete).await?;
+    rig.expect("id, v", "o", "7:7").await?;
+    rig.finish().await
+}
