@@ -30,9 +30,11 @@ async fn status_names_each_state_and_the_lag() -> Result<()> {
         .await?;
     let mut pipeline = stack
         .pipeline("d")
-        .toml("snapshot.max_rows_per_second = 200")
+        .toml("snapshot.max_rows_per_second = 100")
         .start(&Role::SEPARATE)?;
     pipeline.parked_timeout = pipeline.timeout;
+    // A `status` that begins before the topics exist could outlast the snapshot.
+    pipeline.wait_for_doris("SELECT v FROM d.log", "1").await?;
     let is_midway = |table: &Value| {
         table["percent"]
             .as_u64()
