@@ -8,7 +8,6 @@ mod insert;
 mod parse;
 mod privileges;
 mod processes;
-mod pruning;
 mod query;
 mod recording;
 mod session;

@@ -344,12 +344,7 @@ impl Session {
                         self.user,
                         name.1
                     );
-                    views::read(
-                        &mut cluster,
-                        database,
-                        &name.1,
-                        selection.condition.as_ref(),
-                    )?
+                    views::read(&mut cluster, database, &name.1)?
                 }
             },
         };

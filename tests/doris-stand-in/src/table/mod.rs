@@ -6,7 +6,6 @@ pub mod casts;
 pub mod cells;
 pub mod create;
 pub mod defaults;
-pub mod finder;
 pub mod indexes;
 pub mod model;
 pub mod names;

@@ -34,8 +34,6 @@ pub async fn measure(stack: &Stack, rows: u64) -> Result<Figures> {
     pipeline.command(&["wait"]).await?;
     // A small table must have rows left to change while `verify` runs.
     let (ticks, is_over) = (MEASURED_TICKS.min(rows / 10), Cell::new(false));
-    // The stand-in prepares itself for a column at the first query on it, which is not to be timed.
-    watch(stack, rows, 0).await?;
     let observe = async {
         let seen = watch(stack, rows, ticks).await?;
         let snapshots = pipeline.repeat_snapshots().await?;
@@ -115,7 +113,7 @@ async fn write(
     Ok(commits)
 }
 
-/// Also gives the longest look, because each adds to the delays.
+/// Also gives the longest look, because each reads whole tables and adds to the delays.
 async fn watch(stack: &Stack, rows: u64, ticks: u64) -> Result<([Arrivals; 3], Duration)> {
     let wanted = [ticks * INSERTS_A_TICK, ticks.div_ceil(2), ticks / 2];
     let [_, orders, events] = wanted;
