@@ -43,10 +43,8 @@ fn equality(field: &Field, json: &[u8]) -> Option<String> {
         [b'"', ..] => serde_json::from_slice(json).ok()?,
         number => String::from_utf8(number.into()).ok()?,
     };
-    if matches!(
-        field.kind,
-        ColumnType::Date | ColumnType::DateTime { .. } | ColumnType::Timestamp { .. }
-    ) && field.date_role == DateRole::Key
+    if field.kind.is_date()
+        && field.date_role == DateRole::Key
         && let Some(time) = text.strip_prefix("0000-01-01")
         && time.bytes().all(|byte| b"0 :.".contains(&byte))
     {

@@ -136,6 +136,10 @@ impl TableDef {
             .collect()
     }
 
+    pub fn key_ids(&self) -> Vec<ColumnId> {
+        self.key().iter().map(|column| column.id).collect()
+    }
+
     /// The primary key, or else the first unique key without nullable columns.
     pub fn declared_key(&self) -> Vec<&Column> {
         let primary_first = self.unique_keys.iter().filter(|key| key.name == "PRIMARY");
@@ -159,7 +163,7 @@ impl TableDef {
     /// The definition that published rows have. A key stays, because no row is published while it
     /// is masked. The partitions are left out, because they can be many and only capture needs them.
     pub fn visible(&self) -> Self {
-        let key: Vec<_> = self.key().iter().map(|column| column.id).collect();
+        let key = self.key_ids();
         let mut visible = self.clone();
         visible.partitioning = Partitioning::Unknown;
         visible.columns.retain_mut(|column| {

@@ -321,8 +321,12 @@ impl Layout {
 
     /// Whether a changed row cannot be loaded without what it held before.
     pub fn needs_old_values(&self) -> bool {
-        self.has_soft_deletes()
-            || self.key().any(|column| self.moves_row(column)) && !self.is_keyless()
+        self.has_soft_deletes() || self.can_hold_key_twice()
+    }
+
+    /// Whether two partitions can each have a row under one of MySQL's keys.
+    pub fn can_hold_key_twice(&self) -> bool {
+        self.key().any(|column| self.moves_row(column)) && !self.is_keyless()
     }
 
     pub fn partitioning(&self) -> Option<(&str, Option<Unit>)> {

@@ -42,7 +42,7 @@ pub fn shortfall(
 
 /// A record from before a change of the key does not tell which row it replaces now.
 pub fn under_another_key(schemas: &[Schema], since_ms: Option<i64>) -> Option<Shortfall> {
-    let key = |schema: &Schema| Vec::from_iter(schema.definition.key().iter().map(|it| it.id));
+    let key = |schema: &Schema| schema.definition.key_ids();
     let change = schemas.windows(2).rfind(|it| key(&it[0]) != key(&it[1]))?;
     let is_later = since_ms.is_some_and(|since| since > change[1].sequence.unix_millis() as i64);
     (!is_later).then(|| {

@@ -144,11 +144,11 @@ async fn await_rows(task: &Task, barrier: &Barrier) -> Result<Rows> {
 /// A policy could keep a row that a replay has brought back and has yet to delete, and under a new
 /// key that delete would miss. So in those cases the replay ends first.
 async fn take_turn(task: &Task) -> OwnedMutexGuard<()> {
-    let key = task.change.definition.key();
+    let key = task.change.definition.key_ids();
     let awaits_replay = |stored: &mut Stored| {
         let has_other_key = stored.targets.target().is_some_and(|target| {
             let own = target.layout.identity().filter(|it| !it.is_own());
-            !own.map(|it| it.id).eq(key.iter().map(|it| it.id))
+            !own.map(|it| it.id).eq(key.iter().copied())
         });
         stored.is_replaying()
             && (task.may_keep || has_other_key && !task.change.action.supersedes())

@@ -16,10 +16,6 @@ pub struct Alter<'a> {
     pub is_busy: bool,
 }
 
-pub fn key_ids(definition: &TableDef) -> Vec<ColumnId> {
-    definition.key().iter().map(|column| column.id).collect()
-}
-
 impl Alter<'_> {
     /// The rows that a sink cannot carry over, given the `misfits` of the columns' new types. An
     /// error tells why the table needs a snapshot in any case.
@@ -40,7 +36,7 @@ impl Alter<'_> {
         if self.is_busy && self.changes_keys(&misfits) {
             return Err("its key changed while rows were being read by it");
         }
-        if key_ids(self.old) != key_ids(self.new) {
+        if self.old.key_ids() != self.new.key_ids() {
             misfits.extend(self.misfits_of_new_key()?);
         }
         Ok(misfits)
@@ -72,7 +68,7 @@ impl Alter<'_> {
     }
 
     fn misfits_of_new_key(&self) -> Result<Vec<Condition>, &'static str> {
-        let (old, new) = (key_ids(self.old), key_ids(self.new));
+        let (old, new) = (self.old.key_ids(), self.new.key_ids());
         if new.is_empty() {
             return Err("it has no key any more");
         }

@@ -8,8 +8,6 @@ use std::collections::HashSet;
 
 use lockstep_table::{ColumnId, TableDef, fold_as_mysql};
 
-use super::alter::key_ids;
-
 /// What `announced` becomes through an ALTER from `old` to `new`, whose ids need not be those of
 /// `announced`. `None` if it stays the same, or if only the snapshot can tell the change.
 pub fn follow(announced: &TableDef, old: &TableDef, new: &TableDef) -> Option<TableDef> {
@@ -31,7 +29,7 @@ pub fn follow(announced: &TableDef, old: &TableDef, new: &TableDef) -> Option<Ta
         .collect();
     let is_valid = !names.is_empty()
         && names.len() == next.columns.len()
-        && key_ids(&next) == key_ids(announced);
+        && next.key_ids() == announced.key_ids();
     if !is_valid || next == *announced {
         return None;
     }

@@ -60,8 +60,7 @@ fn refresh_namesakes(group: &mut Group, draft: &Draft) {
     let Some(departed) = group.departed_in(&group.name).cloned() else {
         return;
     };
-    let layout = &departed.table.layout;
-    if layout.is_keyless() || !layout.key().any(|column| layout.moves_row(column)) {
+    if !departed.table.layout.can_hold_key_twice() {
         return;
     }
     let is_namesake = |tables: &TargetTables| {
