@@ -114,7 +114,7 @@ async fn widen_keys(shop: &mut Shop, tables: &[&str]) -> Result<()> {
         applier.terminate().await?;
     }
     for table in tables {
-        shop.run(&format!("ALTER TABLE {table} MODIFY id INT AUTO_INCREMENT"))
+        shop.run(&format!("ALTER TABLE {table} MODIFY id INT"))
             .await?;
     }
     shop.pipeline.wait_until_captured().await
