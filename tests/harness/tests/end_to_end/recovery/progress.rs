@@ -4,7 +4,7 @@ use anyhow::Result;
 use lockstep_harness::{Role, Stack};
 
 use crate::support::reader::{Reader, fill};
-use crate::support::rig::Rig;
+use crate::support::rig::{Rig, widen_by_request};
 
 const KEYED: &str = "(id INT PRIMARY KEY, v INT)";
 
@@ -283,8 +283,11 @@ async fn a_change_that_waits_for_a_snapshot_goes_on_when_its_table_takes_a_name_
     let mut rig = Rig::start(&tables, "[[table]]\nmatch = 'd.soft'\nsoft_delete = true").await?;
     rig.pipeline.command(&["wait"]).await?;
     rig.pipeline.service(Role::Applier).terminate().await?;
-    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (2, 2); RENAME TABLE t TO soft")
-        .await?;
+    rig.run(&format!(
+        "{}; INSERT INTO t VALUES (2, 2); RENAME TABLE t TO soft",
+        widen_by_request("t")
+    ))
+    .await?;
     rig.restart().await?;
     rig.pipeline.command(&["wait"]).await?;
     rig.expect("id, _lockstep_deleted", "soft", "1:0 2:0")

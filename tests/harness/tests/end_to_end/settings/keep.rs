@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use lockstep_harness::{Pipeline, Role};
 
-use crate::support::rig::{Rig, UNLOGGED};
+use crate::support::rig::{Rig, UNLOGGED, widen_by_request};
 
 /// The policy covers the tables whose names start with `t`.
 async fn start(keep_on: &str, tables: &str) -> Result<Rig> {
@@ -19,12 +19,15 @@ async fn start(keep_on: &str, tables: &str) -> Result<Rig> {
 }
 
 /// Waits until the applier parks `table` for its kept rows, and returns the DELETE that it offers.
-async fn offered_delete(rig: &mut Rig, table: &str) -> Result<String> {
+/// `test` is how that DELETE's condition on the sequence must begin.
+async fn offered_delete(rig: &mut Rig, table: &str, test: &str) -> Result<String> {
     rig.pipeline.parked_timeout = Duration::MAX;
     let offer = async |pipeline: &Pipeline| {
         let log = pipeline.services[1].log();
         let start = log
-            .find(&format!("DELETE FROM `d`.`{table}` WHERE _lockstep_seq "))
+            .find(&format!(
+                "DELETE FROM `d`.`{table}` WHERE _lockstep_seq {test}"
+            ))
             .context("no offer")?;
         ensure!(
             pipeline.parked().await.len() == 1,
@@ -63,7 +66,7 @@ async fn truncated_rows_outlive_a_refresh_and_a_rebuild() -> Result<()> {
 
     rig.run("ALTER TABLE t MODIFY id BIGINT, DROP PRIMARY KEY, ADD PRIMARY KEY (v)")
         .await?;
-    let delete = offered_delete(&mut rig, "t").await?;
+    let delete = offered_delete(&mut rig, "t", "< ").await?;
     assert_eq!(
         rig.stack
             .doris
@@ -92,7 +95,7 @@ async fn a_dropped_partition_outlives_refreshes_until_its_table_is_set_apart() -
     rig.expect("id, v", "t", "1:1 2:2 5:50").await?;
 
     rig.run("ALTER TABLE t MODIFY v DECIMAL(50,0)").await?;
-    offered_delete(&mut rig, "t").await?;
+    offered_delete(&mut rig, "t", "IN (").await?;
     rig.stack
         .doris
         .sql
@@ -135,8 +138,11 @@ async fn dropped_tables_and_columns_stay_beside_their_successors() -> Result<()>
 
     // The applier learns too late to ask for a snapshot that Doris cannot make this ALTER.
     rig.pipeline.service(Role::Applier).terminate().await?;
-    rig.run("ALTER TABLE t2 MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t2 VALUES (5000000000); DROP TABLE t2")
-        .await?;
+    rig.run(&format!(
+        "{}; INSERT INTO t2 VALUES (5000000000); DROP TABLE t2",
+        widen_by_request("t2")
+    ))
+    .await?;
     rig.pipeline.service(Role::Applier).start()?;
     let unfinished = rig.table_named("t2_unfinished_").await?;
     rig.expect("id", &unfinished, "5000000000").await?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lockstep_harness::{Doris, Role, Stack};
 
-use crate::support::rig::{Rig, UNLOGGED};
+use crate::support::rig::{Rig, UNLOGGED, widen_by_request};
 
 const MARKS: &str = "id, _lockstep_deleted";
 
@@ -32,13 +32,14 @@ async fn a_row_that_is_deleted_during_a_rebuild_does_not_come_back_as_kept() -> 
         "table = [{ match = 'd.*', keep_on = ['drop_partition', 'truncate', 'drop_table'] }]";
     let mut rig = start(tables, settings).await?;
     rig.pipeline.terminate().await?;
-    let changes =
+    let widen_gone = widen_by_request("gone");
+    let changes = format!(
         "USE d; ALTER TABLE p DROP PARTITION a; ALTER TABLE p ADD g INT AS (v + 1); DELETE FROM p WHERE id = 11;
         ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT, ADD g INT AS (v + 1); DELETE FROM t WHERE id = 11; TRUNCATE t;
         ALTER TABLE twice ADD g INT AS (v); DELETE FROM twice WHERE id = 11; ALTER TABLE twice RENAME COLUMN g TO h;
         TRUNCATE twice; ALTER TABLE twice MODIFY id BIGINT AUTO_INCREMENT;
-        ALTER TABLE gone MODIFY id BIGINT AUTO_INCREMENT; DELETE FROM gone WHERE id = 11; DROP TABLE gone";
-    rig.stack.mysql.sql.execute(changes).await?;
+        {widen_gone}; DELETE FROM gone WHERE id = 11; DROP TABLE gone");
+    rig.stack.mysql.sql.execute(&changes).await?;
     rig.restart().await?;
     for table in ["p", "t", "twice", "gone"] {
         rig.expect("id", table, "1 12").await?;

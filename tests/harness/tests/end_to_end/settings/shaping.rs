@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lockstep_harness::{Doris, Role, Stack};
 
-use crate::support::rig::{Rig, UNLOGGED};
+use crate::support::rig::{Rig, UNLOGGED, widen_by_request};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn tables_get_their_names_and_layouts_and_follow_a_change_of_them() -> Result<()> {
@@ -164,7 +164,11 @@ async fn softly_deleted_rows_outlive_a_cut_over_a_rebuild_and_a_drop() -> Result
 
     // The row goes to a table that the snapshot for the ALTER replaces.
     rig.pipeline.service(Role::Applier).stop().await?;
-    rig.run("ALTER TABLE t MODIFY id BIGINT AUTO_INCREMENT; INSERT INTO t VALUES (3, 3, 3); DELETE FROM t WHERE id = 3").await?;
+    rig.run(&format!(
+        "{}; INSERT INTO t VALUES (3, 3, 3); DELETE FROM t WHERE id = 3",
+        widen_by_request("t")
+    ))
+    .await?;
     rig.pipeline.service(Role::Applier).start()?;
     rig.expect("id, _lockstep_deleted", "t", "1:1 2:0 3:1")
         .await?;

@@ -156,3 +156,12 @@ impl Rig {
         self.stack.finish()
     }
 }
+
+/// Widens `id` so that the applier must ask for a snapshot, and capture begins none by itself. The
+/// table must have a row, in which the applier finds a space that CHAR drops.
+pub fn widen_by_request(table: &str) -> String {
+    format!(
+        "ALTER TABLE {table} ADD padded VARCHAR(2) DEFAULT 'a ' INVISIBLE;
+        ALTER TABLE {table} MODIFY id BIGINT, MODIFY padded CHAR(2) INVISIBLE"
+    )
+}
