@@ -8,6 +8,7 @@ mod insert;
 mod parse;
 mod privileges;
 mod processes;
+mod pruning;
 mod query;
 mod recording;
 mod session;

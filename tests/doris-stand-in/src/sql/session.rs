@@ -344,7 +344,12 @@ impl Session {
                         self.user,
                         name.1
                     );
-                    views::read(&mut cluster, database, &name.1)?
+                    views::read(
+                        &mut cluster,
+                        database,
+                        &name.1,
+                        selection.condition.as_ref(),
+                    )?
                 }
             },
         };

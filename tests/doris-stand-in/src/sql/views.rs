@@ -3,9 +3,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::pruning;
 use super::query::Relation;
-use super::statement::{Select, TableName};
+use super::statement::{Condition, Select, TableName};
 use crate::cluster::Cluster;
+use crate::cluster::database::Table;
 use crate::not_modelled;
 
 pub struct View {
@@ -28,8 +30,13 @@ pub enum Definition {
     Refresh,
 }
 
-/// The rows of a table or a view.
-pub fn read(cluster: &mut Cluster, database: &str, name: &str) -> Result<Relation> {
+/// The rows of a table or a view. Those that do not meet the condition may be left out.
+pub fn read(
+    cluster: &mut Cluster,
+    database: &str,
+    name: &str,
+    condition: Option<&Condition>,
+) -> Result<Relation> {
     let database = cluster.database(database)?;
     match database.views.get(&database.stored_name(name)) {
         Some(View {
@@ -40,20 +47,16 @@ pub fn read(cluster: &mut Cluster, database: &str, name: &str) -> Result<Relatio
             let query = query.clone();
             evaluate(cluster, query)
         }
-        None => Ok(scan(database.table(name)?)),
+        None => Ok(scan(database.table(name)?, condition)),
     }
 }
 
-fn scan(table: &crate::cluster::database::Table) -> Relation {
-    let rows = table
-        .storage
-        .scan()
-        .map(|(cells, _)| cells.clone())
-        .collect();
-    Relation {
-        columns: table.schema.columns.clone(),
-        rows,
-    }
+fn scan(table: &mut Table, condition: Option<&Condition>) -> Relation {
+    let (storage, columns) = (&mut table.storage, table.schema.columns.clone());
+    let rows = condition
+        .and_then(|condition| pruning::candidates(storage, &columns, condition))
+        .unwrap_or_else(|| storage.scan().map(|(cells, _)| cells.clone()).collect());
+    Relation { columns, rows }
 }
 
 fn evaluate(
@@ -73,7 +76,7 @@ fn evaluate(
     else {
         bail!(not_modelled("a view on anything but `database`.`table`"));
     };
-    let source = scan(cluster.database(&database)?.table(&table)?);
+    let source = scan(cluster.database(&database)?.table(&table)?, None);
     source.select(items, selection, cluster.settings.profile, |_| {
         bail!(not_modelled("a variable or a function in a view"))
     })

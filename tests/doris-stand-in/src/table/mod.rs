@@ -6,6 +6,7 @@ pub mod casts;
 pub mod cells;
 pub mod create;
 pub mod defaults;
+pub mod finder;
 pub mod indexes;
 pub mod model;
 pub mod names;

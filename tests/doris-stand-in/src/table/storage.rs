@@ -4,13 +4,15 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::iter::repeat_n;
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use anyhow::Result;
 
 use super::cells::Cells;
+use super::finder::Finder;
 use super::model::Model;
-use super::schema::Schema;
+use super::schema::{Column, Schema};
 
 /// The sequence of a row that has none, or whose sequence is NULL.
 pub const NO_SEQUENCE: i128 = i128::MIN;
@@ -57,6 +59,8 @@ pub struct Storage {
     rows: HashMap<Box<[u8]>, Row>,
     /// Oldest first. An entry is stale if its key was written again.
     tombstones: VecDeque<(Instant, Box<[u8]>)>,
+    /// By the slot of their column. Each is made for the first query that needs it.
+    finders: HashMap<usize, Finder>,
 }
 
 impl Storage {
@@ -71,6 +75,9 @@ impl Storage {
         }: Change,
         now: Instant,
     ) {
+        for finder in self.finders.values_mut() {
+            finder.note(&key, &cells);
+        }
         match self.rows.entry(key) {
             Entry::Occupied(old) if old.get().sequence > sequence => {}
             Entry::Occupied(old) if effect == Effect::Erase => drop(old.remove()),
@@ -94,6 +101,33 @@ impl Storage {
     pub fn scan(&self) -> impl Iterator<Item = (&Cells, i128)> {
         let visible = self.rows.values().filter(|row| row.deleted_at.is_none());
         visible.flat_map(|row| repeat_n((&row.cells, row.sequence), row.copies))
+    }
+
+    /// Tombstones count too.
+    pub fn size(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn has_finder(&self, column: &Column) -> bool {
+        self.finders.contains_key(&column.slot)
+    }
+
+    /// The visible rows that have or had such a value. `None` if a scan would be about as fast.
+    pub fn find(&mut self, column: &Column, ranges: &[RangeInclusive<i128>]) -> Option<Vec<Cells>> {
+        let rows = &self.rows;
+        let finder = self.finders.entry(column.slot).or_insert_with(|| {
+            Finder::new(column, rows.iter().map(|(key, row)| (&**key, &*row.cells)))
+        });
+        let keys = finder.keys(ranges, rows.len() / 10)?;
+        let visible = keys
+            .into_iter()
+            .filter_map(|key| rows.get(key))
+            .filter(|row| row.deleted_at.is_none());
+        Some(
+            visible
+                .flat_map(|row| repeat_n(row.cells.clone(), row.copies))
+                .collect(),
+        )
     }
 
     pub fn purge_tombstones(&mut self, is_due: impl Fn(Instant) -> bool) {

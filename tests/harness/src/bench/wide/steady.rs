@@ -34,6 +34,8 @@ pub async fn measure(stack: &Stack, rows: u64) -> Result<Figures> {
     pipeline.command(&["wait"]).await?;
     // A small table must have rows left to change while `verify` runs.
     let (ticks, is_over) = (MEASURED_TICKS.min(rows / 10), Cell::new(false));
+    // The stand-in prepares itself for a column at the first query on it, which is not to be timed.
+    watch(stack, rows, 0).await?;
     let observe = async {
         let seen = watch(stack, rows, ticks).await?;
         let snapshots = pipeline.repeat_snapshots().await?;
@@ -113,7 +115,7 @@ async fn write(
     Ok(commits)
 }
 
-/// Also gives the longest look, because each reads whole tables and adds to the delays.
+/// Also gives the longest look, because each adds to the delays.
 async fn watch(stack: &Stack, rows: u64, ticks: u64) -> Result<([Arrivals; 3], Duration)> {
     let wanted = [ticks * INSERTS_A_TICK, ticks.div_ceil(2), ticks / 2];
     let [_, orders, events] = wanted;
@@ -122,7 +124,7 @@ async fn watch(stack: &Stack, rows: u64, ticks: u64) -> Result<([Arrivals; 3], D
         format!(
             "SELECT order_id FROM bench.items WHERE order_id < {orders} ORDER BY order_id LIMIT 1"
         ),
-        format!("SELECT n FROM bench.events WHERE n < {events} AND is_done = 0 ORDER BY n LIMIT 1"),
+        format!("SELECT n FROM bench.events WHERE n < {events} AND is_done < 1 ORDER BY n LIMIT 1"),
     ];
     let started = Instant::now();
     let (mut arrivals, mut longest) = (<[Arrivals; 3]>::default(), Duration::ZERO);
