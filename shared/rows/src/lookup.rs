@@ -33,7 +33,10 @@ pub fn values_condition<'a>(
     for (name, value) in values {
         let name: String = serde_json::from_slice(name).ok()?;
         let field = codec.fields.iter().find(|field| field.name == name)?;
-        tests.push(equality(field, value)?);
+        tests.push(match value {
+            b"null" => format!("{} IS NULL", quote_identifier(&name)),
+            _ => equality(field, value)?,
+        });
     }
     (!tests.is_empty()).then(|| tests.join(" AND "))
 }

@@ -150,14 +150,14 @@ fn follow_row(
     op: Op,
     row: &DecodedRow,
 ) -> bool {
-    let old = link.referenced(&row.before.row, row.is_whole);
-    let new = match op {
-        Op::Update => link.referenced(&row.after.row, row.is_whole),
-        _ => Referenced::Null,
+    let old = match link.referenced(&row.before.row, row.is_whole) {
+        Referenced::Null => return false,
+        Referenced::Unknown => None,
+        Referenced::Values(old) => Some(old),
     };
+    let new = (op == Op::Update).then(|| link.values(&row.after.row, row.is_whole));
     match (old, new) {
-        (Referenced::Null, _) => return false,
-        (Referenced::Unknown, _) | (_, Referenced::Unknown) => {
+        (None, _) | (_, Some(None)) => {
             for name in &cascade.reached {
                 request(
                     planner.catalog,
@@ -166,13 +166,11 @@ fn follow_row(
                 );
             }
         }
-        (old, new) if old == new => return false,
-        (Referenced::Values(old), new) => {
+        (old, Some(new)) if old == new => return false,
+        (Some(old), new) => {
             let descent = planner.now();
             planner.add(&link.child, Work::Children(old), descent);
-            if let Referenced::Values(new) = new
-                && link.moves_rows
-            {
+            if let Some(new) = new.flatten().filter(|_| link.moves_rows) {
                 planner.add(&link.child, Work::Arrival(new), descent);
             }
         }

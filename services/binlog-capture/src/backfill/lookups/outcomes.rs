@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use lockstep_table::TableName;
-use lockstep_wire::{Finding, FoundRow, Reply, Sequence, TableId};
+use lockstep_wire::{Finding, FoundRow, Reply, Sequence, TableId, fields};
 
 use super::keyless::{self, Groupings};
 use super::planner::Planner;
@@ -239,10 +239,9 @@ impl Outcomes<'_, '_> {
         for image in images {
             groups.extend(groupings.groups_of(image));
         }
-        // A row may be in no group of another foreign key.
-        groups.retain(|group| {
-            lockstep_wire::fields(group.as_bytes()).all(|(_, value)| value != b"null")
-        });
+        // A row that another foreign key has found may have NULL for this one, like many others.
+        let asked_nulls: HashSet<_> = asked.keys().map(|group| nulls_of(group)).collect();
+        groups.retain(|group| asked_nulls.contains(&nulls_of(group)));
         for group in groups {
             self.planner()
                 .add(table.name, Work::Suspect(group), Descent::new(since));
@@ -300,4 +299,11 @@ impl Outcomes<'_, '_> {
 
 fn images(rows: &Rows) -> Option<Vec<&[u8]>> {
     rows.iter().map(|(_, image)| image.ok()).collect()
+}
+
+/// The group's columns, each with whether it is NULL.
+fn nulls_of(group: &str) -> Vec<(Vec<u8>, bool)> {
+    fields(group.as_bytes())
+        .map(|(name, value)| (name.to_vec(), value == b"null"))
+        .collect()
 }

@@ -70,16 +70,17 @@ impl Link {
                 parent: json_name(&referenced.name),
                 child: json_name(&referring.name),
                 is_in_key: parent_key.contains(&referenced),
-                is_date: matches!(
-                    referenced.kind,
-                    ColumnType::Date | ColumnType::DateTime { .. } | ColumnType::Timestamp { .. }
-                ),
+                is_date: referenced.kind.is_date(),
             });
+        }
+        let moves_rows = is_in_child_key && key.acts_on_update && !key.nulls_on_update;
+        if moves_rows && !child_key.is_empty() && shares_plain_column(key, child) {
+            return Err("two of its foreign keys change one column outside its key");
         }
         Ok(Self {
             child: name.clone(),
             pairs,
-            moves_rows: is_in_child_key && key.acts_on_update && !key.nulls_on_update,
+            moves_rows,
         })
     }
 
@@ -103,24 +104,46 @@ impl Link {
         (!shared.is_empty()).then(|| object(shared))
     }
 
-    /// Unless the image `is_whole`, only its key counts.
+    /// The values by which rows refer to the image. Unless that `is_whole`, only its key counts.
     pub fn referenced(&self, image: &[u8], is_whole: bool) -> Referenced {
+        let is_null = |pair: &Pair| matches!(pair.value_in(image, is_whole), Some(b"null"));
+        if self.pairs.iter().any(is_null) {
+            return Referenced::Null;
+        }
+        self.values(image, is_whole)
+            .map_or(Referenced::Unknown, Referenced::Values)
+    }
+
+    /// The values that ON UPDATE CASCADE gives the children, of which some may be NULL. `None` if
+    /// one is not known.
+    pub fn values(&self, image: &[u8], is_whole: bool) -> Option<String> {
         let mut values = Vec::new();
         for pair in &self.pairs {
-            match field(image, pair.parent.as_bytes()).filter(|_| is_whole || pair.is_in_key) {
-                // An invalid date is published as NULL, or in a key as a day of the year 0.
-                Some(value)
-                    if pair.is_date && (value == b"null" || value.starts_with(b"\"0000")) =>
-                {
-                    return Referenced::Unknown;
-                }
-                Some(b"null") => return Referenced::Null,
-                Some(value) => values.push((&pair.child, value)),
-                None => return Referenced::Unknown,
-            }
+            values.push((&pair.child, pair.value_in(image, is_whole)?));
         }
-        Referenced::Values(object(values))
+        Some(object(values))
     }
+}
+
+impl Pair {
+    /// `None` if the image does not tell it.
+    fn value_in<'a>(&self, image: &'a [u8], is_whole: bool) -> Option<&'a [u8]> {
+        let value = field(image, self.parent.as_bytes()).filter(|_| is_whole || self.is_in_key)?;
+        // An invalid date is published as NULL, or in a key as a day of the year 0.
+        let may_be_invalid = self.is_date && (value == b"null" || value.starts_with(b"\"0000"));
+        (!may_be_invalid).then_some(value)
+    }
+}
+
+/// Whether another foreign key can change one of the key's columns without moving the row. That
+/// could hide a moved row from the read by its new values.
+fn shares_plain_column(key: &ForeignKey, child: &TableDef) -> bool {
+    let row_key = child.key_ids();
+    let others = child.foreign_keys.iter().filter(|it| it.name != key.name);
+    others
+        .filter(|other| other.acts_on_update || other.nulls_on_delete)
+        .flat_map(|other| &other.columns)
+        .any(|column| key.columns.contains(column) && !row_key.contains(column))
 }
 
 /// InnoDB compares stored bytes, so it also joins types whose values are published differently.

@@ -101,6 +101,21 @@ fn a_table_that_refers_to_itself_is_followed() {
 }
 
 #[test]
+fn a_moved_row_that_another_foreign_key_can_change_costs_a_snapshot() {
+    let reached_with = |key: &str| {
+        let more = format!(
+            "ALTER TABLE p ADD zone INT, ADD UNIQUE (id, zone); CREATE TABLE zones (id INT PRIMARY KEY);
+            CREATE TABLE c (p INT, zone INT, PRIMARY KEY ({key}),
+                FOREIGN KEY (p, zone) REFERENCES p (id, zone) ON UPDATE CASCADE,
+                FOREIGN KEY (zone) REFERENCES zones (id) ON UPDATE CASCADE)"
+        );
+        reached("", &more, Event::Update)
+    };
+    assert_eq!(reached_with("p"), "c! m");
+    assert_eq!(reached_with("p, zone"), "c m");
+}
+
+#[test]
 fn a_link_gives_the_values_under_the_childs_names() {
     let tables = "CREATE TABLE c (id INT PRIMARY KEY, of VARCHAR(20), d DATE,
         FOREIGN KEY (of) REFERENCES p (code) ON DELETE CASCADE, FOREIGN KEY (d) REFERENCES p (day) ON DELETE CASCADE)".replace("of", "owner");

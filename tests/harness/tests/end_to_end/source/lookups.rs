@@ -275,3 +275,25 @@ async fn verify_gives_a_verdict_under_steady_changes_and_still_finds_a_differenc
     assert_eq!(rig.pipeline.repeat_snapshots().await?, 0);
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_to_which_an_update_cascades_a_null_arrive() -> Result<()> {
+    let tables = "CREATE TABLE p (id INT PRIMARY KEY, zone INT, code VARCHAR(9), UNIQUE (id, zone), UNIQUE (code));
+        CREATE TABLE keyless (p INT, zone INT, FOREIGN KEY (p, zone) REFERENCES p (id, zone) ON UPDATE CASCADE);
+        CREATE TABLE keyed (p INT PRIMARY KEY, zone INT, FOREIGN KEY (p, zone) REFERENCES p (id, zone) ON UPDATE CASCADE);
+        CREATE TABLE coded (code VARCHAR(9), v INT, FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE);
+        INSERT INTO p VALUES (1, 1, 'a'), (2, 2, 'b'); INSERT INTO keyed VALUES (1, 1), (2, 2);
+        INSERT INTO keyless VALUES (1, 1), (1, 1), (2, 2), (3, NULL);
+        INSERT INTO coded VALUES ('A', 1), ('b', 2), (NULL, 3)";
+    let mut rig = Rig::start(tables, "").await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.run("UPDATE p SET id = 3, zone = NULL, code = NULL WHERE id = 1")
+        .await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.expect("p", "keyless", "2 3 3 3").await?;
+    rig.expect("p", "keyed", "2 3").await?;
+    rig.expect("v", "coded", "1 2 3").await?;
+    rig.verify().await?;
+    assert_eq!(rig.pipeline.repeat_snapshots().await?, 0);
+    rig.finish().await
+}
