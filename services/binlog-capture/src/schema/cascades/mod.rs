@@ -151,7 +151,14 @@ impl<'a> Walk<'a> {
             Event::Update => key.nulls_on_update,
         };
         let is_captured = self.catalog.filter.captures(name);
-        let obstacle = inherited.or(obstacle_in(entry, sets_null));
+        let obstacle = inherited
+            .or(obstacle_in(entry, sets_null))
+            .or(threat_to_chosen_key(
+                &entry.definition,
+                key,
+                event,
+                sets_null,
+            ));
         if !self
             .seen
             .insert((name, &key.name, event, obstacle.is_some()))
@@ -220,6 +227,25 @@ fn obstacle_in(entry: &Entry, sets_null: bool) -> Option<&'static str> {
         Some("it has no key, and the action is SET NULL")
     } else if Zoned::of(&entry.definition).is_some_and(|zoned| is_keyless || zoned == Zoned::Key) {
         Some("a virtual column that depends on the time zone tells its rows apart")
+    } else {
+        None
+    }
+}
+
+/// MySQL does not enforce `table.key`, so a cascade can break it in a way that no lookup would show.
+fn threat_to_chosen_key(
+    table: &TableDef,
+    key: &ForeignKey,
+    event: Event,
+    sets_null: bool,
+) -> Option<&'static str> {
+    let is_chosen = |column| table.chosen_key.contains(column);
+    if !key.columns.iter().any(is_chosen) {
+        None
+    } else if sets_null {
+        Some("the action is SET NULL, on a column of table.key")
+    } else if event == Event::Update && !key.columns.iter().all(is_chosen) {
+        Some("table.key has only a part of its foreign key, so an update can make a duplicate")
     } else {
         None
     }

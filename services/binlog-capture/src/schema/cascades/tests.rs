@@ -116,6 +116,26 @@ fn a_moved_row_that_another_foreign_key_can_change_costs_a_snapshot() {
 }
 
 #[test]
+fn a_cascade_that_can_break_a_chosen_key_unseen_costs_a_snapshot() {
+    let by_two = "(a, b) REFERENCES p (id, zone) ON DELETE CASCADE ON UPDATE CASCADE";
+    let sets_null = "(a) REFERENCES p (id) ON DELETE SET NULL";
+    for (key, reference, on_delete, on_update) in [
+        ("'a', 'b'", by_two, "c m", "c m"),
+        ("'a'", by_two, "c m", "c! m"),
+        ("'id', 'a'", sets_null, "c! m", "m"),
+        ("'id'", sets_null, "c m", "m"),
+    ] {
+        let section = format!("{{'match': 'd.c', 'key': [{key}]}}");
+        let more = format!(
+            "ALTER TABLE p ADD zone INT, ADD UNIQUE (id, zone); {}",
+            child("c", "", reference)
+        );
+        assert_eq!(reached(&section, &more, Event::Delete), on_delete, "{key}");
+        assert_eq!(reached(&section, &more, Event::Update), on_update, "{key}");
+    }
+}
+
+#[test]
 fn a_link_gives_the_values_under_the_childs_names() {
     let tables = "CREATE TABLE c (id INT PRIMARY KEY, of VARCHAR(20), d DATE,
         FOREIGN KEY (of) REFERENCES p (code) ON DELETE CASCADE, FOREIGN KEY (d) REFERENCES p (day) ON DELETE CASCADE)".replace("of", "owner");

@@ -62,6 +62,27 @@ async fn a_snapshot_parks_at_a_null_and_at_a_duplicate() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_null_or_a_duplicate_that_a_cascade_makes_is_reported() -> Result<()> {
+    let tables = "CREATE TABLE p (id INT PRIMARY KEY, code VARCHAR(9), zone INT, UNIQUE (code, zone));
+        CREATE TABLE t (v INT, code VARCHAR(9), zone INT,
+            FOREIGN KEY (code, zone) REFERENCES p (code, zone) ON DELETE SET NULL ON UPDATE CASCADE);
+        INSERT INTO p VALUES (1, 'a', 1), (2, 'b', 2); INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2)";
+    let mut rig = Rig::start(tables, BY_CODE).await?;
+    expect_healed(&mut rig, "a:1 b:2").await?;
+
+    rig.run("UPDATE p SET code = 'a' WHERE id = 2").await?;
+    expect_parked(&mut rig, "duplicate of this key").await?;
+    rig.run("UPDATE p SET code = 'c' WHERE id = 2").await?;
+    expect_healed(&mut rig, "a:1 c:2").await?;
+
+    rig.run("DELETE FROM p WHERE id = 2").await?;
+    expect_parked(&mut rig, "holds NULL").await?;
+    rig.run("UPDATE t SET code = 'd' WHERE v = 2").await?;
+    expect_healed(&mut rig, "a:1 d:2").await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn adoption_keeps_the_key_that_doris_has_and_check_names_a_misspelt_one() -> Result<()> {
     let stack = Stack::start("rig").await?;
     stack.doris.sql.execute("CREATE DATABASE d").await?;
