@@ -139,7 +139,7 @@ impl Group<'_> {
 
     /// A column goes when the last shard lets go of it. A departed shard never does, unless the
     /// column is to be excluded.
-    pub fn drop_unused(&self, draft: &mut Draft, old: &DorisTable, new: Option<&Layout>) {
+    pub fn drop_unused(&mut self, draft: &mut Draft, old: &DorisTable, new: Option<&Layout>) {
         let Some(table) = self.table(&old.name) else {
             return;
         };
@@ -149,23 +149,24 @@ impl Group<'_> {
             .filter_map(|it| it.layout_in(&old.name))
             .chain(new)
             .collect();
+        let mut unused = Vec::new();
         for column in &old.layout.columns {
             let is_retained = self
                 .departed_in(&old.name)
                 .is_some_and(|it| has_column(&it.table.layout, &column.name));
             let is_used = is_retained && !is_excluded(draft, &column.name)
                 || users.iter().any(|user| has_column(user, &column.name));
-            if let Some(found) = table
-                .find(&column.name)
-                .filter(|found| !found.key && !is_used)
-            {
-                draft.steps.push(
-                    Operation::DropColumn {
-                        name: found.name.clone(),
-                    }
-                    .on(&old.name),
-                );
-            }
+            let found = table.find(&column.name).filter(|it| !it.key && !is_used);
+            unused.extend(found.map(|it| it.name.clone()));
+        }
+        // The same plan may go on to copy rows into the table.
+        for table in self.tables.iter_mut().filter(|it| it.name == old.name) {
+            table.columns.retain(|it| !unused.contains(&it.name));
+        }
+        for name in unused {
+            draft
+                .steps
+                .push(Operation::DropColumn { name }.on(&old.name));
         }
     }
 }

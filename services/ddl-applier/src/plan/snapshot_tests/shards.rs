@@ -127,6 +127,11 @@ impl Shards {
                 table.layout.columns.retain(|it| it.name != column);
                 table.columns = described(&table.layout);
             }
+            Operation::Copy { columns, .. } => {
+                for column in columns {
+                    assert!(self.doris[&name].find(&column).is_some(), "{}", self.text);
+                }
+            }
             _ => {}
         }
     }
@@ -172,4 +177,21 @@ fn shards_retain_rows() {
         shards.act(0, "DROP TABLE", Action::Drop);
         insta::assert_snapshot!(name, shards.text);
     }
+}
+
+#[test]
+fn a_shard_that_leaves_a_rebuild_keeps_the_column_that_only_it_had() {
+    let mut shards = Shards::created(r#""keep_on": ["drop_table"],"#);
+    shards.alter(0, "ADD w INT");
+    shards.alter(0, "MODIFY id BIGINT NOT NULL");
+    shards.act(0, "Its snapshot", snapshot_begin(Cause::Requested));
+    shards.alter(1, "MODIFY id BIGINT NOT NULL");
+    shards.snapshot(1);
+    shards.act(0, "DROP TABLE", Action::Drop);
+    let live = &shards.doris[&TableName::new("d", "t")];
+    assert_eq!(
+        live.find("id").unwrap().described_type.to_lowercase(),
+        "bigint"
+    );
+    assert!(live.find("w").is_some(), "{}", shards.text);
 }
