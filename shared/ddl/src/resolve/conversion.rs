@@ -1,6 +1,7 @@
 //! Whether the rows that a column already holds come through its redefinition with the same values.
 
-use lockstep_table::{Charset, Column, ColumnType, LobSize, Members, TableDef, Test};
+use lockstep_table::collation::Outline;
+use lockstep_table::{Charset, Column, ColumnId, ColumnType, LobSize, Members, TableDef, Test};
 
 use super::data_type::capacity;
 use super::temporal;
@@ -39,12 +40,21 @@ pub fn doubt_of_strings(spec: &ColumnSpec) -> Option<&'static str> {
         .then_some("a generated column's strings may have passed through another character set")
 }
 
-/// A generated value can change with the type of a column that it reads, even a wider one.
-pub fn doubt_of_inputs(column: &Column, old: &TableDef, new: &TableDef) -> Option<&'static str> {
+/// A generated value can change with the type of a column that it reads, even a wider one. The
+/// `redefined` columns may also have another collation or ZEROFILL, which a type does not tell.
+pub fn doubt_of_inputs(
+    column: &Column,
+    [old, new]: [&TableDef; 2],
+    redefined: &[ColumnId],
+) -> Option<&'static str> {
     column.generated.as_ref()?;
     let changed = |input: &&Column| {
-        new.column(input.id)
-            .is_none_or(|now| now.kind != input.kind || !same_name(&now.name, &input.name))
+        let may_differ_unseen = redefined.contains(&input.id)
+            && (has_collation(&input.kind) || may_be_zero_filled(&input.kind));
+        may_differ_unseen
+            || new
+                .column(input.id)
+                .is_none_or(|now| now.kind != input.kind || !same_name(&now.name, &input.name))
     };
     let mut inputs = old
         .columns
@@ -53,6 +63,44 @@ pub fn doubt_of_inputs(column: &Column, old: &TableDef, new: &TableDef) -> Optio
     inputs
         .find(changed)
         .map(|_| "a column that a generated column reads changed")
+}
+
+pub fn has_collation(kind: &ColumnType) -> bool {
+    use ColumnType::*;
+    matches!(
+        kind,
+        Char { .. } | VarChar { .. } | Text { .. } | Enum(_) | Set(_)
+    )
+}
+
+fn may_be_zero_filled(kind: &ColumnType) -> bool {
+    use ColumnType::*;
+    match kind {
+        Int { unsigned, .. }
+        | Decimal { unsigned, .. }
+        | Float { unsigned, .. }
+        | Double { unsigned, .. } => *unsigned,
+        _ => false,
+    }
+}
+
+/// A lenient mode allows labels that are equal under the column's new collation, and the first then
+/// takes the values of them all.
+pub fn doubt_of_labels(old: &Column, new: &Column, session: &Session) -> Option<&'static str> {
+    use ColumnType::{Enum, Set};
+    /// Each is compared with each other.
+    const MOST_LABELS: usize = 256;
+    let (Enum(held) | Set(held), Enum(members) | Set(members)) = (&old.kind, &new.kind) else {
+        return None;
+    };
+    let has_earlier_twin = |label: &String| {
+        let mut earlier = members.labels.iter().take_while(|it| *it != label);
+        let outline = Outline::of(label);
+        earlier.any(|it| Outline::of(it).may_equal(&outline))
+    };
+    let is_too_long = held.labels.len().max(members.labels.len()) > MOST_LABELS;
+    (!session.is_strict() && (is_too_long || held.labels.iter().any(has_earlier_twin)))
+        .then_some("two labels of a column may have become equal")
 }
 
 /// A copy of the table computes its stored columns again. The statement's event names a zone only

@@ -80,13 +80,22 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
         .rewrite
         .or(engine::doubt(&old.engine, &definition.engine))
         .map(String::from);
+    let mut redefined = Vec::new();
+    for (column, slot) in definition.columns.iter().zip(&slots) {
+        let is_converted = edits.convert.is_some() && conversion::has_collation(&column.kind);
+        if let Some(before) = slot.old.filter(|_| slot.spec.is_some() || is_converted) {
+            redefined.push(column.id);
+            let doubt = conversion::doubt_of_labels(before, column, context.session);
+            rewrite = rewrite.or(doubt.map(String::from));
+        }
+    }
     for (column, slot) in definition.columns.iter().zip(&slots) {
         let doubt = match (slot.old, slot.spec) {
             (Some(before), _) => conversion::misfits(before, column, context.session)
                 .map(|tests| misfits.extend(tests.into_iter().map(|test| test.on(column.id))))
                 .err()
                 .or_else(|| slot.spec.and_then(conversion::doubt_of_strings))
-                .or_else(|| conversion::doubt_of_inputs(column, old, &definition)),
+                .or_else(|| conversion::doubt_of_inputs(column, [old, &definition], &redefined)),
             (None, Some(spec)) => {
                 fill::existing_rows(column, spec, &definition, edits, context.session)
                     .map(|value| fills.extend(value.map(|value| (column.id, value))))

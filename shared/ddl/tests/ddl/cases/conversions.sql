@@ -37,6 +37,18 @@ INSERT INTO derived (d, n) VALUES (1.5, 1);
 ALTER TABLE derived MODIFY n BIGINT UNSIGNED, MODIFY shown VARCHAR(9) AS (CONCAT(d)) STORED FIRST;
 ALTER TABLE derived MODIFY d DECIMAL(6,3); -- rewrite
 ALTER TABLE derived MODIFY shown VARCHAR(9) AS (CONCAT(d, '!')) STORED; -- rewrite
+CREATE TABLE spelt (s VARCHAR(9), n INT(5) ZEROFILL, i INT, is_a INT AS (s = 'a'), code VARCHAR(20) AS (CONCAT(n, i))) CHARSET utf8mb4;
+INSERT INTO spelt (s, n, i) VALUES ('A', 7, 1);
+ALTER TABLE spelt MODIFY i INT COMMENT 'the same';
+ALTER TABLE spelt MODIFY s VARCHAR(9) COLLATE utf8mb4_bin; -- rewrite
+ALTER TABLE spelt CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci; -- rewrite
+ALTER TABLE spelt MODIFY n INT(8) ZEROFILL; -- rewrite
+CREATE TABLE twins (e ENUM('m', 'M') COLLATE utf8mb4_bin, other ENUM('a', 'b')) CHARSET utf8mb4;
+INSERT INTO twins VALUES ('M', 'b');
+SET sql_mode = '';
+ALTER TABLE twins MODIFY other ENUM('a', 'b', 'c'), ALGORITHM = COPY;
+ALTER TABLE twins MODIFY e ENUM('m', 'M', 'x'), ALGORITHM = COPY; -- rewrite
+SET sql_mode = 'STRICT_TRANS_TABLES';
 
 CREATE TABLE stamped (at TIMESTAMP NULL);
 ALTER TABLE stamped MODIFY at TIMESTAMP NOT NULL; -- misfits
