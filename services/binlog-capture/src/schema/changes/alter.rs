@@ -83,6 +83,9 @@ impl Alter<'_> {
             if enters && !self.can_identify(column) {
                 return Err("the sinks' values of a column of its new key may not tell rows apart");
             }
+            if let Some(chars) = room_in_key(&column.kind).filter(|_| enters) {
+                misfits.push(Test::LongerThan(chars).on(column.id));
+            }
             if (enters || leaves) && column.kind.is_date() {
                 let zero = match column.kind {
                     ColumnType::Timestamp { .. } => "1970-01-01 00:00:01",
@@ -112,6 +115,21 @@ impl Alter<'_> {
     }
 }
 
+/// The characters that Doris surely holds of the type in a key, if a value can have more. A copy
+/// would cut such a value.
+fn room_in_key(kind: &ColumnType) -> Option<u64> {
+    use ColumnType::*;
+    const MOST_BYTES: u64 = 65_533;
+    match *kind {
+        VarChar { chars, .. } if u64::from(chars) <= MOST_BYTES / 4 => None,
+        VarBinary { bytes } if u64::from(bytes) <= MOST_BYTES / 4 * 3 => None,
+        VarChar { .. } | Text { .. } => Some(MOST_BYTES / 4),
+        // These are stored as base64, which has one byte for each character.
+        VarBinary { .. } | Blob { .. } | Geometry { .. } => Some(MOST_BYTES),
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use lockstep_wire::Action;
@@ -123,7 +141,8 @@ mod tests {
         let mut rehearsal = Rehearsal::new(
             "{'match': 'd.t', 'mask_columns': 'secret', 'exclude_columns': ['gone', 'hidden']}",
             "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, day DATE NOT NULL, \
-             s CHAR(3) CHARSET gbk NOT NULL, secret INT, gone INT, hidden INT, shown INT AS (hidden))",
+             s CHAR(3) CHARSET gbk NOT NULL, secret INT, gone INT, hidden INT, shown INT AS (hidden), \
+             body TEXT NOT NULL, data BLOB NOT NULL)",
         );
         rehearsal.is_busy = is_busy;
         let change = rehearsal.pending_changes(&format!("ALTER TABLE t {clauses}"));
@@ -141,6 +160,10 @@ mod tests {
         let rekey = |key| tests(&format!("DROP PRIMARY KEY, ADD PRIMARY KEY ({key})"), false);
         assert_eq!(rekey("n, id").unwrap(), "[]");
         assert_eq!(rekey("id, day").unwrap(), r#"[Below("0000-01-02"), Null]"#);
+        assert_eq!(
+            rekey("body(9), data(9)").unwrap(),
+            "[LongerThan(16383), LongerThan(65533)]"
+        );
         assert_eq!([rekey("s"), rekey("secret")], [None, None]);
         assert_eq!(tests("DROP PRIMARY KEY", false), None);
         assert_eq!(tests("DROP id, ADD k INT PRIMARY KEY", false), None);
