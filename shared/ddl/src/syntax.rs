@@ -100,6 +100,8 @@ pub enum PartitionEdit {
     },
     /// From now on no bounds tell where a row is.
     Unbound,
+    /// Rows join a partition, and the server does not check that they belong there.
+    TakeUnchecked,
     /// ADD PARTITION replaces none.
     Reorganize {
         replaced: Vec<String>,

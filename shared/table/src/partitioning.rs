@@ -11,6 +11,8 @@ pub enum Partitioning {
     Unknown,
     /// The table has no partitions, or has them by a hash or by some other expression.
     Unbounded,
+    /// Rows have joined a partition unchecked, and may lie outside its bounds.
+    Unchecked,
     Bounded(Box<Partitions>),
 }
 

@@ -199,7 +199,7 @@ pub fn doubt(changes: Vec<Change>, reason: &str) -> Vec<Change> {
         Change::PartitionRemoved { name, .. } => {
             vec![Change::PartitionRemoved { name, rows: None }]
         }
-        Change::Repartitioned { name, .. } => {
+        Change::Repartitioned { name, partitioning } if partitioning != Partitioning::Unchecked => {
             let partitioning = Partitioning::Unknown;
             vec![Change::Repartitioned { name, partitioning }]
         }

@@ -31,11 +31,14 @@ pub fn switch(catalog: &mut Catalog, name: &TableName, column: &str) {
     });
 }
 
-/// A definition from the server does not tell which dates are text. Only `resync` finds that out
-/// anew.
+/// A definition from the server does not tell which dates are text, nor that rows may be in the wrong
+/// partition. Only `resync` starts without those marks.
 pub fn carry_over(known: &Entry, read: &mut TableDef) {
     if known.need().is_some_and(|need| need.has(Cause::Resync)) {
         return;
+    }
+    if known.definition.partitioning == Partitioning::Unchecked {
+        read.partitioning = Partitioning::Unchecked;
     }
     for column in known
         .definition
@@ -52,6 +55,21 @@ pub fn carry_over(known: &Entry, read: &mut TableDef) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rehearsal::{Rehearsal, name};
+
+    #[test]
+    fn rows_that_joined_a_partition_unchecked_are_remembered() {
+        let ranged = "CREATE TABLE t (id INT) DEFAULT CHARSET=utf8mb4 \
+            PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (9))";
+        let mut rehearsal = Rehearsal::new("", &format!("{ranged}; CREATE TABLE x (id INT)"));
+        rehearsal.run(
+            "ALTER TABLE t EXCHANGE PARTITION p0 WITH TABLE x WITHOUT VALIDATION;
+            ALTER TABLE t ADD PARTITION (PARTITION p1 VALUES LESS THAN (3 * 9))",
+        );
+        let mut read = lockstep_ddl::definition(ranged, &name("t"), false).unwrap();
+        carry_over(rehearsal.entry("t"), &mut read);
+        assert_eq!(read.partitioning, Partitioning::Unchecked);
+    }
 
     #[test]
     fn text_outlasts_a_new_reading_of_the_definition_but_not_a_resync() {

@@ -106,14 +106,13 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Parsed>> {
         (partitions::clause(c), true, Vec::new())
     } else if c.at_any(&["IMPORT TABLESPACE", "IMPORT PARTITION"]) {
         (
-            None,
+            Some(PartitionEdit::TakeUnchecked),
             false,
             vec![changed(name, "a tablespace was imported")],
         )
     } else if c.eat("EXCHANGE PARTITION") {
         let other = changed(&other_table(&mut c)?, "it was exchanged with a partition");
-        // The partition may now have rows that lie outside its bounds.
-        let edit = is_unchecked.then_some(PartitionEdit::Unbound);
+        let edit = is_unchecked.then_some(PartitionEdit::TakeUnchecked);
         (edit, true, vec![other])
     } else if c.eat("CONVERT PARTITION") {
         let other = Change::unknown(other_table(&mut c)?, "a partition became a table");
@@ -126,7 +125,7 @@ fn moved_rows(mut c: Cursor, name: &TableName) -> Result<Option<Parsed>> {
             },
         ];
         let edit = if is_unchecked {
-            PartitionEdit::Unbound
+            PartitionEdit::TakeUnchecked
         } else {
             PartitionEdit::Unreadable
         };

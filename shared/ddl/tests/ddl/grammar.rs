@@ -174,7 +174,7 @@ fn logged_forms() {
             "ALTER TABLE t EXCHANGE PARTITION p WITH TABLE e.u",
             "partition d.t, rows e.u",
         ),
-        ("ALTER TABLE t IMPORT TABLESPACE", "rows d.t"),
+        ("ALTER TABLE t IMPORT TABLESPACE", "bounds d.t, rows d.t"),
         ("ALTER IGNORE TABLE t ADD UNIQUE (a)", "rewritten d.t"),
     ];
     check(&mysql(), &cases);

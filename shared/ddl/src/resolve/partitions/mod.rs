@@ -14,6 +14,10 @@ const MOST_BYTES: usize = 512 << 10;
 pub fn after(old: &Partitioning, edit: &PartitionEdit, session: &Session) -> Partitioning {
     let partitions = match (edit, old) {
         (PartitionEdit::Unbound, _) => return Partitioning::Unbounded,
+        (PartitionEdit::TakeUnchecked, _)
+        | (PartitionEdit::Unreadable, Partitioning::Unchecked) => {
+            return Partitioning::Unchecked;
+        }
         (PartitionEdit::Unreadable, _) => None,
         (
             PartitionEdit::Define {
