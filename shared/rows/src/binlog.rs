@@ -24,9 +24,25 @@ pub struct BinlogDecoder {
     pub(crate) cells: Vec<Cell>,
 }
 
-/// Where each value of an update's first image lies in the binlog, and in the text. Empty for NULL.
+/// What is known of each value of an update's first image.
 #[derive(Default)]
-pub struct Spans(Vec<(Range<usize>, Range<usize>)>);
+pub struct Spans(Vec<Span>);
+
+/// Where the value lies in the binlog, and in the text. Both are empty for NULL.
+#[derive(Clone, Default)]
+struct Span {
+    stored: Range<usize>,
+    text: Range<usize>,
+    is_replaced: bool,
+}
+
+impl Spans {
+    /// Whether the latest update stored another value in the column, other than NULL. Its text may
+    /// be the same, as for two invalid dates.
+    pub fn is_replaced(&self, place: usize) -> bool {
+        self.0.get(place).is_some_and(|span| span.is_replaced)
+    }
+}
 
 impl BinlogDecoder {
     /// Consumes one full row image from the front of `data`. Appends `{"column":value,...}` to
@@ -57,18 +73,22 @@ impl BinlogDecoder {
         self.image(data, before, before_key, |index, field, out, rest| {
             let starts = (whole.len() - rest.len(), out.len());
             self.cells[index].write(out, field, rest)?;
-            spans[index] = (starts.0..whole.len() - rest.len(), starts.1..out.len());
+            spans[index].stored = starts.0..whole.len() - rest.len();
+            spans[index].text = starts.1..out.len();
             Ok(())
         })?;
         self.image(data, after, after_key, |index, field, out, rest| {
-            let (stored, text) = spans[index].clone();
+            let Span { stored, text, .. } = spans[index].clone();
             // Each stored value tells its own length, so one that starts the same is the same.
             match rest
                 .strip_prefix(&whole[stored])
                 .filter(|_| !text.is_empty())
             {
                 Some(remainder) => *rest = remainder,
-                None => return self.cells[index].write(out, field, rest),
+                None => {
+                    spans[index].is_replaced = true;
+                    return self.cells[index].write(out, field, rest);
+                }
             }
             out.extend_from_slice(&before[text]);
             Ok(())

@@ -201,9 +201,19 @@ impl<'a> Sieve<'a> {
             )
         };
         let mut searches = self.searches_for(id, loaded);
-        if let Purpose::Copies { .. } = self.purpose {
-            searches.retain(|&number| self.searches[number].1.values.as_bytes() == row.image);
-        }
+        // The record tells apart the values that Doris holds alike.
+        searches.retain(|&number| {
+            let search = self.searches[number].1;
+            match self.purpose {
+                Purpose::Children => true,
+                Purpose::Copies { .. } => search.values.as_bytes() == row.image,
+                Purpose::Group => {
+                    (self.values_of(search).zip(&self.compared)).all(|((column, json), &place)| {
+                        !column.is_ambiguous(json) || json == values[place].1
+                    })
+                }
+            }
+        });
         if searches.is_empty() {
             return Ok(());
         }

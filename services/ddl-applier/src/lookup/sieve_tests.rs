@@ -168,6 +168,23 @@ fn rows_that_doris_cannot_tell_apart_are_not_chosen_from() {
 }
 
 #[test]
+fn a_group_takes_no_record_of_the_other_run_of_a_repeated_hour() {
+    let in_berlin = subject("at TIMESTAMP NULL", "Europe/Berlin");
+    let (first, second) = (
+        "{'at':'2024-10-27 00:30:00'}",
+        "{'at':'2024-10-27 01:30:00'}",
+    );
+    let group = [search(Purpose::Group, first)];
+    let found = find(
+        &in_berlin,
+        &group,
+        &[],
+        &[(1, "a", first), (2, "b", second)],
+    );
+    assert_eq!(found.unwrap(), [format!("1{first}")]);
+}
+
+#[test]
 fn doubles_that_doris_prints_alike_get_queries_of_their_own() {
     let searches = ["{'d':0.3}", "{'d':-0.30000000000000004}", "{'d':2.0}"]
         .map(|values| search(Purpose::Copies { most: 1 }, values));

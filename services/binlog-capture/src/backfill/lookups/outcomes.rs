@@ -212,6 +212,12 @@ impl Outcomes<'_, '_> {
             .publish_deletes(self.catalog, self.snapshots, table.name, &gone)?;
 
         let mut planner = self.planner();
+        if !gone.is_empty() || reading.lane == Lane::Arrivals {
+            // A link may have broken since the cascade began, as by an ALTER of the child.
+            for (child, reason) in cascades::broken_links(planner.catalog, table.name) {
+                planner.fall_back(&child, reason);
+            }
+        }
         let links = cascades::onward_links(planner.catalog, table.name);
         if reading.lane == Lane::Arrivals {
             planner.pass_on_arrivals(&links, &asked, &present);

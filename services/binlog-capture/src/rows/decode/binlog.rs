@@ -58,9 +58,9 @@ impl<'a> Images<'a> {
             return Ok(false);
         };
         let pairs = fields(&before.row).zip(fields(&after.row)).enumerate();
-        Ok(pairs
-            .take(last + 1)
-            .any(|(place, (was, now))| was != now && self.watched.contains(&place)))
+        Ok(pairs.take(last + 1).any(|(place, (was, now))| {
+            (was != now || spans.is_replaced(place)) && self.watched.contains(&place)
+        }))
     }
 
     /// Does as `read_whole` for images that do not tell every value.

@@ -41,6 +41,7 @@ impl Link {
         }
         let (parent_key, child_key) = (parent.key(), child.key());
         let (mut pairs, mut is_in_child_key) = (Vec::new(), child_key.is_empty());
+        let mut mixes_padding = false;
         for (referenced, &referring) in key.parent_columns.iter().zip(&key.columns) {
             let (referenced, referring) = parent
                 .named(referenced)
@@ -59,13 +60,11 @@ impl Link {
             {
                 return Err("Doris cannot be searched by a column of its foreign key");
             }
-            if child_key
-                .iter()
-                .any(|column| column.may_read(&referring.name))
-            {
+            if is_generated_from(&child_key, referring, child) {
                 return Err("its key is generated from a column of its foreign key");
             }
             is_in_child_key |= child_key.contains(&referring);
+            mixes_padding |= is_padded(referenced) != is_padded(referring);
             pairs.push(Pair {
                 parent: json_name(&referenced.name),
                 child: json_name(&referring.name),
@@ -74,6 +73,11 @@ impl Link {
             });
         }
         let moves_rows = is_in_child_key && key.acts_on_update && !key.nulls_on_update;
+        if moves_rows && mixes_padding {
+            return Err(
+                "its foreign key joins CHAR and VARCHAR, so an update can add or drop spaces",
+            );
+        }
         if moves_rows && !child_key.is_empty() && shares_plain_column(key, child) {
             return Err("two of its foreign keys change one column outside its key");
         }
@@ -133,6 +137,22 @@ impl Pair {
         let may_be_invalid = self.is_date && (value == b"null" || value.starts_with(b"\"0000"));
         (!may_be_invalid).then_some(value)
     }
+}
+
+fn is_padded(column: &Column) -> bool {
+    matches!(column.kind, ColumnType::Char { .. })
+}
+
+/// Whether any of the columns reads `input`, also by way of other generated columns.
+fn is_generated_from(columns: &[&Column], input: &Column, table: &TableDef) -> bool {
+    let mut inputs = vec![input];
+    // A generated column can read only the generated columns that come before it.
+    for column in &table.columns {
+        if inputs.iter().any(|input| column.may_read(&input.name)) {
+            inputs.push(column);
+        }
+    }
+    inputs[1..].iter().any(|it| columns.contains(it))
 }
 
 /// Whether another foreign key can change one of the key's columns without moving the row. That

@@ -74,6 +74,14 @@ pub fn onward_links(catalog: &Catalog, parent: &TableName) -> Vec<Link> {
         .collect()
 }
 
+/// The children that cannot be found by the table's values, each with the reason.
+pub fn broken_links(catalog: &Catalog, parent: &TableName) -> Vec<(TableName, &'static str)> {
+    let acting = catalog.references(parent).filter(|(_, key)| key.acts());
+    acting
+        .filter_map(|(child, key)| Some((child.clone(), link_of(catalog, child, key).err()?)))
+        .collect()
+}
+
 /// Whether a cascade can change the table.
 pub fn is_child(definition: &TableDef) -> bool {
     definition.foreign_keys.iter().any(ForeignKey::acts)

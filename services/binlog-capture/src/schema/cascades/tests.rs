@@ -136,6 +136,25 @@ fn a_cascade_that_can_break_a_chosen_key_unseen_costs_a_snapshot() {
 }
 
 #[test]
+fn a_row_whose_new_key_cannot_be_read_by_the_parents_values_costs_a_snapshot() {
+    for (columns, parent_column, wanted) in [
+        ("a VARCHAR(9) PRIMARY KEY", "code", "c m"),
+        ("a CHAR(9) PRIMARY KEY", "code", "c! m"),
+        ("id INT PRIMARY KEY, a CHAR(9)", "code", "c m"),
+        (
+            "a INT, b INT AS (a), k INT AS (b) NOT NULL UNIQUE",
+            "id",
+            "c! m",
+        ),
+    ] {
+        let more = format!(
+            "CREATE TABLE c ({columns}, FOREIGN KEY (a) REFERENCES p ({parent_column}) ON UPDATE CASCADE)"
+        );
+        assert_eq!(reached("", &more, Event::Update), wanted, "{columns}");
+    }
+}
+
+#[test]
 fn a_link_gives_the_values_under_the_childs_names() {
     let tables = "CREATE TABLE c (id INT PRIMARY KEY, of VARCHAR(20), d DATE,
         FOREIGN KEY (of) REFERENCES p (code) ON DELETE CASCADE, FOREIGN KEY (d) REFERENCES p (day) ON DELETE CASCADE)".replace("of", "owner");

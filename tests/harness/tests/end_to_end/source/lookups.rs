@@ -297,3 +297,29 @@ async fn rows_to_which_an_update_cascades_a_null_arrive() -> Result<()> {
     assert_eq!(rig.pipeline.repeat_snapshots().await?, 0);
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cascade_that_no_lookup_can_follow_is_not_lost() -> Result<()> {
+    let tables = "SET sql_mode = ''; CREATE TABLE p (id INT PRIMARY KEY, day DATE UNIQUE, code CHAR(3) UNIQUE);
+        CREATE TABLE dated (day DATE PRIMARY KEY, FOREIGN KEY (day) REFERENCES p (day) ON UPDATE CASCADE);
+        CREATE TABLE coded (code VARCHAR(3) PRIMARY KEY, FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE);
+        CREATE TABLE m (k ENUM('a', 'b') PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);
+        CREATE TABLE g (k ENUM('a', 'b') PRIMARY KEY, FOREIGN KEY (k) REFERENCES m (k) ON DELETE CASCADE);
+        INSERT INTO p VALUES (1, '2020-00-00', 'USD'), (2, NULL, NULL); INSERT INTO dated VALUES ('2020-00-00');
+        INSERT INTO coded VALUES ('USD'); INSERT INTO m VALUES ('a', 1), ('b', 2); INSERT INTO g VALUES ('a'), ('b')";
+    let mut rig = Rig::start(tables, "").await?;
+    rig.pipeline.command(&["wait"]).await?;
+    rig.run("SET sql_mode = ''; UPDATE p SET day = '2021-00-00' WHERE id = 1")
+        .await?;
+    rig.expect("day", "dated", "2021-00-00").await?;
+    rig.run("UPDATE p SET code = 'EU' WHERE id = 1").await?;
+    rig.expect("code", "coded", "EU ").await?;
+
+    // The link to `g` breaks while the cascade waits in `m`.
+    rig.pipeline.service(Role::Applier).terminate().await?;
+    rig.run("DELETE FROM p WHERE id = 2; ALTER TABLE g MODIFY k ENUM('a', 'b', 'c') NOT NULL")
+        .await?;
+    rig.pipeline.service(Role::Applier).start()?;
+    rig.expect("k", "g", "a").await?;
+    rig.finish().await
+}
