@@ -11,6 +11,8 @@ use crate::schema::chosen_keys::ChosenKeys;
 use crate::schema::entry::Entry;
 use crate::schema::masks::{Masks, guard};
 use crate::schema::pending_change::PendingChange;
+use crate::schema::shapes::traits::Traits;
+use crate::schema::shapes::{self, Shapes};
 use crate::schema::{ancestors, changes};
 
 /// It captures the database `d`, but for the tables that start with `_`.
@@ -36,6 +38,7 @@ fn catalog(sections: &str) -> Catalog {
         filter,
         Masks::of(&sections, "key"),
         ChosenKeys::of(&sections),
+        Shapes::of(&sections, "UTC".into()).unwrap(),
     );
     catalog.set_database("d", Some(Charset::default()));
     catalog
@@ -120,11 +123,14 @@ impl Rehearsal {
     pub fn read(&mut self, table: &str, columns: &str) -> &mut Self {
         let create = format!("CREATE TABLE t ({columns}) DEFAULT CHARSET=utf8mb4");
         self.clock += 1;
-        self.catalog.resolve(
-            &name(table),
-            lockstep_ddl::definition(&create, &name(table), false).unwrap(),
-            self.clock,
-        );
+        let (table, catalog) = (name(table), &mut self.catalog);
+        let mut definition = lockstep_ddl::definition(&create, &table, false).unwrap();
+        let earlier = catalog.get(&table).map(Entry::shapes).unwrap_or_default();
+        let traits = Traits::default();
+        definition.shape = shapes::draft(&catalog.shapes, (&table, &definition), &earlier, &traits);
+        let refusal = shapes::finish(&catalog.shapes, &mut definition, &Default::default()).err();
+        catalog.edit(&table, |entry| entry.refusal = refusal);
+        catalog.resolve(&table, definition, self.clock);
         guard::review(&mut self.catalog);
         ancestors::follow(&mut self.catalog, false);
         self

@@ -158,6 +158,9 @@ mod tests {
             ),
             (r#"partition_unit = "day""#, "needs partition_by"),
             ("yet_to_come = true", "needs a mask"),
+            (r#"where = "a", only_as = "t""#, "cannot go with where"),
+            (r#"computed = { a = "1", A = "2" }"#, "but for their case"),
+            (r#"computed = { "" = "1" }"#, "needs a name"),
             (r#"hash_columns = "email""#, "needs mysql.hash_key"),
         ] {
             let error = format!(

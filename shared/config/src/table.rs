@@ -1,10 +1,10 @@
 //! The `[[table]]` sections. The doc comments here are text of `docs/configuration.md`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 
 use anyhow::{Result, bail, ensure};
-use lockstep_table::TableName;
+use lockstep_table::{TableName, fold_as_doris};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,9 @@ pub const RESERVED_PROPERTIES: [&str; 3] = [
     "enable_unique_key_",
     "light_schema_change",
 ];
+
+/// The limit on a column's name in MySQL.
+const MOST_NAME_CHARS: usize = 64;
 
 /// Settings for some tables. Repeat the section as needed. A table follows all that match it: lists add up, and otherwise the last wins.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -48,6 +51,12 @@ pub struct Table {
     pub partition_by: Option<String>,
     /// Each partition's span: `year`, `quarter`, `month`, `week`, `day` or `hour`. Unset, a month.
     pub partition_unit: Option<Unit>,
+    /// Only the rows that meet this [condition](expressions.md#row-filters) reach Kafka, such as `tenant = 7`.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    /// [Computed columns](expressions.md#computed-columns), such as `{ total = "qty * price" }`. One that has the name of a MySQL column replaces it.
+    #[serde(default)]
+    pub computed: BTreeMap<String, String>,
     /// Columns that [never reach Kafka](shaping.md#masks).
     #[serde(default)]
     pub exclude_columns: List<String>,
@@ -109,6 +118,16 @@ impl Table {
             && self.hash_columns.is_empty())
     }
 
+    /// Each expression, with the name of its computed column. The filter has none.
+    pub fn expressions(&self) -> impl Iterator<Item = (Option<&String>, &String)> {
+        let computed = self.computed.iter().map(|(name, text)| (Some(name), text));
+        self.filter.iter().map(|text| (None, text)).chain(computed)
+    }
+
+    pub fn has_expressions(&self) -> bool {
+        self.expressions().next().is_some()
+    }
+
     pub(crate) fn template(&self) -> Option<&str> {
         self.rename.as_deref().or(self.merge_into.as_deref())
     }
@@ -137,6 +156,11 @@ impl Table {
             "only_as cannot go with a name or a mask; give those a section of their own"
         );
         ensure!(
+            self.only_as.is_empty() || !self.has_expressions(),
+            "only_as cannot go with where or computed; give those a section of their own"
+        );
+        self.check_computed_names()?;
+        ensure!(
             !self.yet_to_come || self.masks(),
             "yet_to_come needs a mask in its own section"
         );
@@ -162,6 +186,21 @@ impl Table {
         if let Some(name) = self.properties.keys().find(is_reserved) {
             bail!(
                 "the property {name} cannot be set, because Lockstep relies on its own value; remove it"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_computed_names(&self) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        for name in self.computed.keys() {
+            ensure!(
+                (1..=MOST_NAME_CHARS).contains(&name.chars().count()),
+                "the computed column {name:.80?} needs a name of 1 to {MOST_NAME_CHARS} characters"
+            );
+            ensure!(
+                seen.insert(fold_as_doris(name)),
+                "two computed columns are called {name:?}, but for their case; rename one"
             );
         }
         Ok(())

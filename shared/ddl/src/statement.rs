@@ -125,6 +125,8 @@ pub enum Change {
         fills: BTreeMap<ColumnId, String>,
         /// A row that met one of these before the statement may have another value now.
         misfits: Vec<Condition>,
+        /// The columns that may have got another collation or ZEROFILL, which a type does not tell.
+        in_doubt: Vec<ColumnId>,
         /// Why any row may hold values that the definitions and `fills` do not tell.
         rewrite: Option<String>,
     },

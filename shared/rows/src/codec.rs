@@ -40,7 +40,7 @@ pub(crate) struct Field {
     /// It is a TIMESTAMP that a snapshot reads as microseconds since the epoch.
     pub is_read_as_instant: bool,
     hides_zero_sign: bool,
-    /// Its value is not published, so a snapshot need not read it.
+    /// Its value is neither published nor filtered by, so a snapshot need not read it.
     pub is_excluded: bool,
 }
 
@@ -78,6 +78,7 @@ impl Field {
 impl RowCodec {
     pub fn new(def: &TableDef, charsets: &Charsets) -> Result<Self, RowError> {
         let zoned = Zoned::of(def);
+        let is_excluded = |it: &Column| def.mask_of(it.id) == Some(Mask::Excluded);
         let mut fields = Vec::new();
         for column in &def.columns {
             fields.push(Field {
@@ -96,12 +97,11 @@ impl RowCodec {
                 is_read_as_instant: zoned.is_some()
                     && matches!(column.kind, ColumnType::Timestamp { .. }),
                 hides_zero_sign: false,
-                is_excluded: def.mask_of(column.id) == Some(Mask::Excluded),
+                is_excluded: is_excluded(column) && !def.shape.reads(column),
             });
         }
-        let is_needed = |column: &&Column| {
-            def.key().contains(column) || fields.iter().all(|field| field.is_excluded)
-        };
+        let is_needed =
+            |column: &&Column| def.key().contains(column) || def.columns.iter().all(is_excluded);
         if let Some(column) = def
             .columns
             .iter()

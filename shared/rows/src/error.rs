@@ -12,6 +12,9 @@ pub enum RowError {
         cause: &'static str,
         fix: &'static str,
     },
+    /// An expression of the settings has no result for the row, so the table must be parked.
+    #[error("{setting} fails on it: {fault}")]
+    NoResult { setting: String, fault: String },
     /// The image lacks the value, or it is a label that MySQL prints with `?` in its definition. A
     /// read can tell.
     #[error("the binlog does not tell the value of column {column:?}")]

@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Charset, Column, ColumnId, ColumnType, Engine, Mask, MaskedColumn, Partitioning, TableName,
-    same_column,
+    Charset, Column, ColumnId, ColumnType, Engine, Mask, MaskedColumn, Partitioning, Shape,
+    TableName, same_column,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ pub struct TableDef {
     /// The key that `table.key` gives a table for which MySQL declares none. Capture sets it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen_key: Vec<ColumnId>,
+    /// Capture sets it.
+    #[serde(default, skip_serializing_if = "Shape::is_empty")]
+    pub shape: Shape,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +163,20 @@ impl TableDef {
             .map(|masked| masked.mask)
     }
 
+    /// Whether published rows have MySQL's values in the column.
+    pub fn publishes_as_is(&self, column: ColumnId) -> bool {
+        self.mask_of(column).is_none() && !self.shape.replaces(column)
+    }
+
+    /// Whether a change of the column may move a row into the filter or out of it.
+    pub fn filters_by(&self, column: ColumnId) -> bool {
+        let Some(filter) = self.shape.filter() else {
+            return false;
+        };
+        let mut operands = self.columns.iter().filter(|it| filter.reads(it));
+        operands.any(|it| it.id == column || it.generated.is_some())
+    }
+
     /// The definition that published rows have. A key stays, because no row is published while it
     /// is masked. The partitions are left out, because they can be many and only capture needs them.
     pub fn visible(&self) -> Self {
@@ -182,6 +199,7 @@ impl TableDef {
             };
             true
         });
+        self.shape.apply(&mut visible.columns);
         visible
     }
 }

@@ -12,6 +12,7 @@ mod name;
 mod packed;
 mod partitioning;
 pub mod renames;
+mod shape;
 mod zone;
 
 pub use case::{by_seniority, fold_as_doris, fold_as_mysql, rank_twins, same_column};
@@ -23,4 +24,5 @@ pub use masked::{Mask, MaskedColumn};
 pub use name::{SYSTEM_DATABASES, TableName, quote_identifier};
 pub use packed::Packed;
 pub use partitioning::{Partition, PartitionFunction, Partitioning, Partitions};
+pub use shape::{Operand, Shape, TableExpression};
 pub use zone::{is_stored_in_zone, read_in_zone};

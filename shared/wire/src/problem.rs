@@ -41,6 +41,8 @@ codes! {
     ForeignRecord,
     /// A mask may have been meant for the table, so none of its rows is published.
     MaskUnmatched,
+    /// `table.where` or `table.computed` cannot be evaluated on the table, so none of its rows is published.
+    ExpressionRefused,
     /// Capture cannot read the table or its definition from MySQL.
     TableUnreadable,
     /// The table has a type or a character set that capture cannot decode.
@@ -49,7 +51,7 @@ codes! {
     TableNeverQuiet,
     /// Kafka refuses the table's topic.
     TopicUnusable,
-    /// A row is too large for Kafka, or has a value that is not valid in its type.
+    /// A row is too large for Kafka, has a value that is not valid in its type, or makes an expression fail.
     RowUnpublishable,
     /// Doris refuses one row.
     RowRefused,

@@ -19,7 +19,6 @@ use crate::schema::parking::Parking;
 use crate::source::position::{FilePosition, Position};
 use crate::source::server::{Server, binlog_end};
 use crate::source::transaction::Transaction;
-use crate::transform::Transform;
 
 /// Each costs Kafka a topic and the stream a pause.
 const BEGINS_AT_ONCE: usize = 100;
@@ -178,34 +177,38 @@ impl Backfill<'_> {
     }
 
     async fn reader(&mut self, name: &TableName) -> Result<Option<Reader>> {
-        let Some(definition) = self.catalog.get(name).map(|entry| entry.definition.clone()) else {
+        let entry = self.catalog.get(name).filter(|it| it.can_be_read());
+        let Some(definition) = entry.map(|entry| entry.definition.clone()) else {
             return Ok(None);
         };
         let mut seen = self.position.gtids.clone();
         if let (Some(seen), Some(current)) = (&mut seen, &self.transaction.gtid) {
             seen.add(current);
         }
-        match self.codecs.get(name, &definition).await? {
-            Ok(codec) => {
-                let transform = Transform::of(&self.catalog.masks, &definition);
-                Ok(Some(Reader {
-                    server: self.server.clone(),
-                    name: name.clone(),
-                    definition,
-                    codec,
-                    transform,
-                    seen,
-                }))
-            }
+        let codec = match self.codecs.get(name, &definition).await? {
+            Ok(codec) => codec,
             Err(error) => {
-                self.parking.show(
-                    self.catalog,
-                    name,
-                    Code::TypeUnsupported.with(error.to_string()),
-                );
-                Ok(None)
+                let problem = Code::TypeUnsupported.with(error.to_string());
+                self.parking.show(self.catalog, name, problem);
+                return Ok(None);
             }
-        }
+        };
+        let Catalog { masks, shapes, .. } = &*self.catalog;
+        let transform = match self.codecs.transform(masks, shapes, &definition).await? {
+            Ok(transform) => transform,
+            Err(reason) => {
+                self.catalog.outdate_shape(name, &reason);
+                return Ok(None);
+            }
+        };
+        Ok(Some(Reader {
+            server: self.server.clone(),
+            name: name.clone(),
+            definition,
+            codec,
+            transform,
+            seen,
+        }))
     }
 
     fn most_rows(&self) -> usize {

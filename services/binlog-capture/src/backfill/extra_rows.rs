@@ -23,8 +23,8 @@ impl ExtraRows {
     }
 
     /// Whether each of the keys was expected to have no row.
-    pub fn explain(&self, table: TableId, gone: &[Vec<u8>]) -> bool {
-        gone.iter()
+    pub fn explain<'a>(&self, table: TableId, gone: impl IntoIterator<Item = &'a Vec<u8>>) -> bool {
+        gone.into_iter()
             .all(|key| self.0.get(&table).is_some_and(|extra| extra.contains(key)))
     }
 

@@ -58,8 +58,10 @@ pub fn take(
                 .filter(|key| !present.contains(key.as_slice()))
                 .cloned()
                 .collect();
-            // The stream has passed the read, so it has seen the delete of any row that was gone.
-            if !snapshots.extra.explain(table, &gone) {
+            let left_out: HashSet<_> = rows.keys_left_out().collect();
+            let lost = gone.iter().filter(|key| !left_out.contains(key.as_slice()));
+            // The stream has passed the read, so it has seen the delete of any row that was lost.
+            if !snapshots.extra.explain(table, lost) {
                 give_up(snapshots, catalog, table, &name);
             } else if let Err(bad_row) = output.publish_rows(catalog, &name, &found)? {
                 parking.show(

@@ -17,6 +17,8 @@ pub type Found<'a> = (&'a [u8], Result<&'a [u8], &'a RowError>);
 pub struct Rows {
     images: Batch,
     unrepresentable: Vec<(Vec<u8>, RowError)>,
+    /// The keys of the rows that the filter leaves out.
+    left_out: Batch,
     key: Vec<u8>,
     image: Vec<u8>,
 }
@@ -39,11 +41,11 @@ impl Rows {
         self.key.clear();
         self.image.clear();
         match lockstep_rows::snapshot_row(codec, row, &mut self.image, &mut self.key) {
-            Ok(()) => {
-                transform.apply(&mut self.image);
-                self.images
-                    .push(&self.key, |out| out.extend_from_slice(&self.image));
-            }
+            Ok(()) => match transform.apply(&mut self.image) {
+                Ok(true) => (self.images).push(&self.key, |out| out.extend_from_slice(&self.image)),
+                Ok(false) => self.left_out.push(&self.key, |_| {}),
+                Err(error) => self.unrepresentable.push((self.key.clone(), error)),
+            },
             Err(error @ RowError::Unrepresentable { .. }) => {
                 self.unrepresentable.push((
                     lockstep_rows::snapshot_key(codec, row).unwrap_or_default(),
@@ -55,12 +57,17 @@ impl Rows {
         Ok(())
     }
 
+    /// The rows that were read, whether the filter keeps them or not.
     pub fn count(&self) -> usize {
-        self.images.records().len() + self.unrepresentable.len()
+        self.images.records().len() + self.unrepresentable.len() + self.left_out.records().len()
     }
 
     pub fn size(&self) -> usize {
-        self.images.size()
+        self.images.size() + self.left_out.size()
+    }
+
+    pub fn keys_left_out(&self) -> impl Iterator<Item = &[u8]> {
+        self.left_out.records().map(|(key, _)| key)
     }
 
     /// Makes a bad row of each further row under one key, which MySQL allows under `table.key`.
@@ -91,6 +98,7 @@ impl Rows {
         Ok(())
     }
 
+    /// The rows that the filter keeps.
     pub fn iter(&self) -> impl Iterator<Item = Found<'_>> {
         let unrepresentable = self
             .unrepresentable

@@ -122,6 +122,7 @@ fn streaming(name: &TableName, definition: &TableDef, policy: &Policy) -> Entry 
         former_names: Vec::new(),
         lives_on: false,
     });
+    let definition = definition.visible();
     let key = definition.key();
     let partition = policy
         .partition

@@ -21,6 +21,15 @@ pub struct Holds {
     pub findings: Vec<Finding>,
 }
 
+impl Holds {
+    pub(super) fn add(&mut self, name: &TableName, reason: &str) {
+        self.tables.insert(name.clone(), reason.into());
+        let finding = Finding::new(name, "held back", "published");
+        self.findings
+            .push(finding.unless(false, Grade::Failure, reason));
+    }
+}
+
 /// `catalog` is the checkpoint's. Also gives the captured `tables` the masks that have followed
 /// renames.
 pub async fn preview(
@@ -97,14 +106,7 @@ pub async fn preview(
         masks::inherit(&entry.definition.masked, definition);
         definition.masked = catalog.masks.masked(name, definition);
         if let Some(reason) = &entry.trail.held {
-            holds.tables.insert(name.clone(), reason.clone());
-            holds
-                .findings
-                .push(Finding::new(&name, "held back", "published").unless(
-                    false,
-                    Grade::Failure,
-                    reason,
-                ));
+            holds.add(name, reason);
         }
     }
     Ok(holds)

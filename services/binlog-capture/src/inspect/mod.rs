@@ -2,6 +2,7 @@
 
 mod costs;
 pub mod masks;
+pub mod shapes;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use lockstep_telemetry::{Coded, Finding, Grade};
 use lockstep_wire::{Code, Topics};
 
 use self::masks::{Holds, preview};
+use self::shapes::Binder;
 use crate::backfill::Reader;
 use crate::checkpoint::Checkpoint;
 use crate::publish::row_topics::{Namer, partitions_for};
@@ -22,19 +24,20 @@ use crate::schema::chosen_keys::ChosenKeys;
 use crate::schema::codecs::Codecs;
 use crate::schema::masks::Masks;
 use crate::schema::resolver::{self, Found};
+use crate::schema::shapes::Shapes;
 use crate::source::dump::{Dump, passing_id};
 use crate::source::landmark::Landmark;
 use crate::source::monitor::Monitor;
 use crate::source::position::Position;
 use crate::source::retention::Retention;
 use crate::source::server::Server;
-use crate::transform::Transform;
 
 pub struct Source {
     server: Server,
     pub filter: TableFilter,
     masks: Masks,
     keys: ChosenKeys,
+    shapes: Shapes,
     codecs: Codecs,
 }
 
@@ -69,11 +72,17 @@ impl Source {
             filter,
             masks: Masks::new(config)?,
             keys: ChosenKeys::of(&config.tables),
+            shapes: Shapes::new(config)?,
         })
     }
 
     fn empty_catalog(&self) -> Catalog {
-        Catalog::new(self.filter.clone(), self.masks.clone(), self.keys.clone())
+        Catalog::new(
+            self.filter.clone(),
+            self.masks.clone(),
+            self.keys.clone(),
+            self.shapes.clone(),
+        )
     }
 
     /// The end of the binlog.
@@ -127,29 +136,36 @@ impl Source {
             .collect())
     }
 
-    /// The tables that capture would hold back for a mask. Also gives `tables` the masks that have
-    /// followed renames.
+    /// The tables that capture would hold back for a mask or an expression. Also gives `tables`
+    /// their shapes, and the masks that have followed renames.
     pub async fn holds(
-        &self,
+        &mut self,
         checkpoint: &Checkpoint,
         tables: &mut [(TableName, Definition)],
     ) -> Result<Holds> {
-        if self.masks.is_empty() {
-            return Ok(Holds::default());
+        let mut holds = Holds::default();
+        if !self.masks.is_empty() {
+            let mut catalog = self.empty_catalog();
+            checkpoint.fill(&mut catalog);
+            holds = preview(&self.server, catalog, tables).await?;
         }
-        let mut catalog = self.empty_catalog();
-        checkpoint.fill(&mut catalog);
-        preview(&self.server, catalog, tables).await
+        let mut binder = Binder {
+            server: &self.server,
+            shapes: &self.shapes,
+            codecs: &mut self.codecs,
+        };
+        binder.bind_all(checkpoint, tables, &mut holds).await?;
+        Ok(holds)
     }
 
     pub async fn reader(&mut self, name: &TableName, definition: &Arc<TableDef>) -> Result<Reader> {
-        let codec = self.codecs.get(name, definition).await??;
+        let transform = self.codecs.transform(&self.masks, &self.shapes, definition);
         Ok(Reader {
+            transform: transform.await?.map_err(anyhow::Error::msg)?,
             server: self.server.clone(),
             name: name.clone(),
             definition: definition.clone(),
-            codec,
-            transform: Transform::of(&self.masks, definition),
+            codec: self.codecs.get(name, definition).await??,
             seen: None,
         })
     }
@@ -210,7 +226,7 @@ impl Source {
             "logged, or none",
             &Monitor::start(server.clone()).await,
         ));
-        let source = Self::of(server, config)?;
+        let mut source = Self::of(server, config)?;
         let mut tables = source.definitions(source.tables().await?).await?;
         let fix = "check mysql.include, and that mysql.user may SELECT from the tables";
         findings.push(

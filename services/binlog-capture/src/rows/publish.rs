@@ -23,40 +23,64 @@ pub struct RowPublisher<'a> {
     pub destination: &'a Destination,
     pub stamp: &'a mut RowStamp,
     pub source: &'a Source<'a>,
-    pub op: Op,
 }
 
 impl RowPublisher<'_> {
-    pub fn publish_batch(&mut self, batch: &RowBatch) -> Result<()> {
+    /// `logged` is the kind of the event. An update that crosses the filter is published as another.
+    pub fn publish_batch(&mut self, logged: Op, batch: &RowBatch) -> Result<()> {
+        let mut counts = [0; Op::ALL.len()];
         for row in batch.rows() {
+            self.note_left_out(row);
+            let Some(op) = row.op(logged) else {
+                continue;
+            };
+            counts[op as usize] += 1;
             self.stamp.is_key_only = !row.is_whole;
             match self.destination.zoned {
                 Some(zoned) if row.is_whole || zoned == Zoned::Key => {
-                    self.publish_zoned(row, zoned)?
+                    self.publish_zoned(op, row, zoned)?
                 }
-                _ if !self.destination.keyed => self.publish_keyless(row)?,
-                _ => self.publish(row)?,
+                _ if !self.destination.keyed => self.publish_keyless(op, row)?,
+                _ => self.publish(op, row)?,
+            }
+        }
+        for (counter, count) in self.destination.counters.iter().zip(counts) {
+            if count > 0 {
+                counter.inc_by(count);
             }
         }
         Ok(())
     }
 
+    /// A key that waits for a read may leave with no record, and the read must not take that for a
+    /// change which the stream has missed.
+    #[inline]
+    fn note_left_out(&mut self, DecodedRow { before, after, .. }: &DecodedRow) {
+        let table = self.destination.table;
+        if before.is_left_out
+            && before.key != after.key
+            && self.snapshots.stale.has_key(table, &before.key)
+        {
+            self.snapshots.extra.add(table, &before.key);
+        }
+    }
+
     /// An update or a delete waits until a sink has told which row it means.
-    fn publish_keyless(&mut self, row: &DecodedRow) -> Result<()> {
+    fn publish_keyless(&mut self, op: Op, row: &DecodedRow) -> Result<()> {
         if !row.is_whole {
             let reason = "it has no key, and a row could not be published from the binlog";
             self.catalog
                 .request_snapshot(self.name, Cause::Unlogged, reason);
             return Ok(());
         }
-        let images = [&row.before.row, &row.after.row];
+        let images = [row.before.published(), row.after.published()];
         for image in images {
             self.snapshots
                 .lookups
                 .note_changed(self.destination.table, image);
         }
-        if self.op == Op::Create || self.op == Op::Read {
-            return self.send(self.op, &[], row);
+        if op == Op::Create || op == Op::Read {
+            return self.send(op, &[], row);
         }
 
         let [before, after] =
@@ -80,12 +104,9 @@ impl RowPublisher<'_> {
         Ok(())
     }
 
-    fn publish(&mut self, row: &DecodedRow) -> Result<()> {
+    fn publish(&mut self, op: Op, row: &DecodedRow) -> Result<()> {
         let Self {
-            name,
-            destination,
-            op,
-            ..
+            name, destination, ..
         } = *self;
         // A delete is published even then, for the sinks that need no old values.
         let awaits_snapshot = !row.is_whole && !self.catalog.may_leave_out_old_values(name);
@@ -110,12 +131,9 @@ impl RowPublisher<'_> {
     }
 
     /// Publishes a row whose virtual columns are as the session that wrote it read them.
-    fn publish_zoned(&mut self, row: &DecodedRow, zoned: Zoned) -> Result<()> {
+    fn publish_zoned(&mut self, op: Op, row: &DecodedRow, zoned: Zoned) -> Result<()> {
         let Self {
-            name,
-            destination,
-            op,
-            ..
+            name, destination, ..
         } = *self;
         let DecodedRow { before, after, .. } = row;
         let Some(entry) = self.catalog.get(name) else {
@@ -169,7 +187,7 @@ impl RowPublisher<'_> {
             self.snapshots
                 .mark_stale(self.catalog, table, self.name, key);
         }
-        let images = [&row.before.row[..], &row.after.row];
+        let images = [row.before.published(), row.after.published()];
         self.publisher.row(
             self.destination.topic,
             self.stamp,

@@ -99,10 +99,10 @@ impl Router<'_> {
                 Layout::Upstream => self.upstream_format(&name, &entry.definition).await?,
             };
             if let Some(format) = format {
-                destination = self.destination(&name, &entry);
-                let transform = destination
-                    .is_some()
-                    .then(|| Transform::of(&self.catalog.masks, &entry.definition));
+                let transform = self.transform(&name, &entry).await?;
+                destination = transform
+                    .as_ref()
+                    .and_then(|_| self.destination(&name, &entry));
                 decoder = Some(Decoder {
                     format,
                     transform,
@@ -118,11 +118,23 @@ impl Router<'_> {
         }))
     }
 
+    /// `None` if the table's rows are not published.
+    async fn transform(&mut self, name: &TableName, entry: &Entry) -> Result<Option<Transform>> {
+        if entry.streaming().is_none() || entry.definition.engine == Engine::Blackhole {
+            return Ok(None);
+        }
+        let Catalog { masks, shapes, .. } = &*self.catalog;
+        let transform = self
+            .codecs
+            .transform(masks, shapes, &entry.definition)
+            .await?;
+        Ok(transform
+            .map_err(|reason| self.catalog.outdate_shape(name, &reason))
+            .ok())
+    }
+
     fn destination(&mut self, name: &TableName, entry: &Entry) -> Option<Destination> {
         let published = entry.streaming()?;
-        if entry.definition.engine == Engine::Blackhole {
-            return None;
-        }
         let label = name.to_string();
         Some(Destination {
             table: published.id,

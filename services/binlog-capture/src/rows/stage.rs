@@ -161,7 +161,7 @@ impl RowStage<'_> {
             );
         }
         let room = self.publisher.room(stamp);
-        let (mut next, mut changes_referenced, mut count) = (Some(Cursor::default()), false, 0);
+        let (mut next, mut changes_referenced) = (Some(Cursor::default()), false);
         while let Some(from) = next {
             let outcome = decoder.decode(event, from, room, decoded);
             if let Some(destination) = &route.destination {
@@ -173,9 +173,8 @@ impl RowStage<'_> {
                     destination,
                     stamp,
                     source: &source,
-                    op: event.op,
                 };
-                rows.publish_batch(&decoded.batch)?;
+                rows.publish_batch(event.op, &decoded.batch)?;
             }
             if event.is_of_binlog() {
                 let mut planner = Planner {
@@ -191,23 +190,22 @@ impl RowStage<'_> {
                 }
             }
             changes_referenced |= decoded.batch.changes_referenced;
-            count += decoded.batch.rows().len() as u64;
             next = match outcome {
                 Ok(next) => next,
                 Err(error) => return Ok(Err(error)),
             };
-        }
-        if let Some(destination) = &route.destination {
-            destination.counters[event.op as usize].inc_by(count);
         }
         Ok(Ok(changes_referenced))
     }
 
     fn fail_rows(&mut self, name: &TableName, error: &RowError) {
         match error {
-            RowError::Unrepresentable { .. } | RowError::NeedsRead { .. } => self
-                .catalog
-                .request_snapshot(name, Cause::Unlogged, &error.to_string()),
+            RowError::Unrepresentable { .. }
+            | RowError::NoResult { .. }
+            | RowError::NeedsRead { .. } => {
+                self.catalog
+                    .request_snapshot(name, Cause::Unlogged, &error.to_string())
+            }
             RowError::NeedsText { column } => text_dates::switch(self.catalog, name, column),
             RowError::Malformed { .. } => {
                 self.catalog

@@ -16,7 +16,7 @@ use super::stages::Stages;
 use super::statements;
 use crate::schema::entry::Entry;
 use crate::schema::masks::guard;
-use crate::schema::resolver::{self, Found};
+use crate::schema::resolver::{Found, Reading, Request};
 use crate::schema::statement::StatementReader;
 use crate::source::gtid::GtidSet;
 use crate::source::start_position::{Stretch, add_gtids, locate};
@@ -25,11 +25,9 @@ use crate::source::stream::{gtid_of, opens_transaction};
 /// Every table is listed and awaits its first snapshot, and the position is the present.
 pub async fn backdate(stages: &mut Stages<'_>, reader: &mut StatementReader) -> Result<()> {
     let durable = &mut stages.durable;
-    let reading = resolver::read(
-        stages.server.clone(),
-        durable.catalog.unresolved.iter().cloned().collect(),
-    )
-    .await?;
+    let names = durable.catalog.unresolved.iter().cloned().collect();
+    let request = Request::new(&durable.catalog, names);
+    let reading = request.read(stages.server.clone()).await?;
     let changed = match &mut durable.upstream {
         Some(upstream) => {
             durable.stream.position.at = upstream.backdate(
@@ -41,7 +39,7 @@ pub async fn backdate(stages: &mut Stages<'_>, reader: &mut StatementReader) -> 
         }
         None => rewind(stages, reader).await?,
     };
-    publish_creations(stages, reading.tables, changed).await
+    publish_creations(stages, reading, changed).await
 }
 
 /// Gives the tables that DDL changed between the start and now, or `None` if any may be.
@@ -90,14 +88,14 @@ async fn rewind(
 
 async fn publish_creations(
     stages: &mut Stages<'_>,
-    tables: Vec<(TableName, Found)>,
+    mut reading: Reading,
     changed: Option<HashSet<TableName>>,
 ) -> Result<()> {
     let catalog = &mut stages.durable.catalog;
     let mut created = Vec::new();
-    for (name, found) in tables {
+    for (name, found) in reading.tables {
         let Found::Table {
-            definition,
+            mut definition,
             statement,
             source_bytes,
             ..
@@ -112,7 +110,12 @@ async fn publish_creations(
             tracing::warn!(table = %name, "DDL changed it after mysql.start, so it gets a snapshot");
             continue;
         }
+        let traits = reading.traits.remove(&name).unwrap_or_default();
+        let refusal = (stages.codecs)
+            .bind_shape(&catalog.shapes, (&name, &mut definition), &[], &traits)
+            .await?;
         let mut entry = Entry::new(Arc::new(definition));
+        entry.refusal = refusal;
         entry.source_bytes = source_bytes;
         catalog.insert(&name, entry);
         if catalog.filter.captures(&name) {

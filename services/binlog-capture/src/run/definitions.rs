@@ -6,10 +6,13 @@ use lockstep_wire::{Action, Cause, Code};
 
 use super::ddl::DdlPublisher;
 use super::durable::Durable;
+use crate::schema::codecs::Codecs;
 use crate::schema::entry::Entry;
-use crate::schema::masks::{self, ShownHolds, guard};
+use crate::schema::holds::ShownHolds;
+use crate::schema::masks::{self, guard};
 use crate::schema::parking::Parking;
 use crate::schema::resolver::{Found, Reading, Resolver};
+use crate::schema::shapes::traits::Traits;
 use crate::schema::{ancestors, listing, sizes, text_dates};
 use crate::source::server::Server;
 
@@ -17,6 +20,7 @@ pub struct Definitions<'a, 'c> {
     pub resolver: &'a mut Resolver,
     pub durable: &'a mut Durable<'c>,
     pub server: &'a Server,
+    pub codecs: &'a mut Codecs,
     pub parking: &'a mut Parking,
 }
 
@@ -58,7 +62,7 @@ impl Definitions<'_, '_> {
     }
 
     async fn take_reading(&mut self, reading: Reading) -> Result<()> {
-        let mut tables = reading.tables;
+        let (mut tables, mut traits) = (reading.tables, reading.traits);
         if guard::may_have_lost_one(&self.durable.catalog, tables.iter().map(|(name, _)| name)) {
             // The doubt has come up since the reading began, so the next one has the list.
             let Some(listed) = &reading.listed else {
@@ -75,11 +79,13 @@ impl Definitions<'_, '_> {
             }
             match found {
                 Found::Table {
-                    definition,
+                    mut definition,
                     statement,
                     source_bytes,
                     created_at,
                 } => {
+                    let traits = traits.remove(&name).unwrap_or_default();
+                    self.bind_shape(&name, &mut definition, &traits).await?;
                     self.resolve(&name, definition, created_at);
                     self.durable.catalog.edit(&name, |entry| {
                         entry.source_bytes = entry.source_bytes.max(source_bytes);
@@ -103,6 +109,21 @@ impl Definitions<'_, '_> {
             return Ok(());
         }
         self.remove(gone).await
+    }
+
+    async fn bind_shape(
+        &mut self,
+        name: &TableName,
+        definition: &mut TableDef,
+        traits: &Traits,
+    ) -> Result<()> {
+        let catalog = &mut self.durable.catalog;
+        let earlier = catalog.get(name).map(Entry::shapes).unwrap_or_default();
+        let refusal = (self.codecs)
+            .bind_shape(&catalog.shapes, (name, definition), &earlier, traits)
+            .await?;
+        catalog.edit(name, |entry| entry.refusal = refusal);
+        Ok(())
     }
 
     fn resolve(&mut self, name: &TableName, mut definition: TableDef, created_at: u64) {

@@ -44,7 +44,7 @@ use self::upstream::UpstreamFeed;
 use crate::backfill::lookups::Exchange;
 use crate::schema::completion::Completion;
 use crate::schema::engines;
-use crate::schema::masks::ShownHolds;
+use crate::schema::holds::ShownHolds;
 use crate::source::monitor::Monitor;
 use crate::source::server::Server;
 use crate::source::upstream::merge::Arrived;

@@ -47,6 +47,7 @@ impl<'c> Stages<'c> {
             resolver: &mut self.resolver,
             durable: &mut self.durable,
             server: &self.server,
+            codecs: &mut self.codecs,
             parking: &mut self.parking,
         }
     }

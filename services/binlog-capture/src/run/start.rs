@@ -37,6 +37,7 @@ use crate::schema::history::History;
 use crate::schema::masks::{Masks, guard};
 use crate::schema::objects::Objects;
 use crate::schema::parking::Parking;
+use crate::schema::shapes::Shapes;
 use crate::schema::statement::StatementReader;
 use crate::schema::zone::DefaultZone;
 use crate::schema::{ancestors, listing};
@@ -71,16 +72,17 @@ pub async fn start<'a>(
         )
     };
     let (masks, keys) = (Masks::new(config)?, ChosenKeys::of(&config.tables));
+    let shapes = Shapes::new(config)?;
     refuse_other_source(
         &server,
         &cluster,
-        Catalog::new(filter()?, masks.clone(), keys.clone()),
+        Catalog::new(filter()?, masks.clone(), keys.clone(), shapes.clone()),
     )
     .await?;
     accepted.cancel();
     let leadership = Leadership::claim(&cluster, "capture").await?;
     let mut publisher = Publisher::open(cluster.clone(), &leadership)?;
-    let mut catalog = Catalog::new(filter()?, masks, keys);
+    let mut catalog = Catalog::new(filter()?, masks, keys, shapes);
     let (stored, unread, losses) = load_checkpoint(&cluster, &mut publisher, &mut catalog).await?;
     let history = if stored.is_none() {
         History::recover(&cluster, &mut catalog).await?

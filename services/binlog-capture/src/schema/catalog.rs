@@ -6,24 +6,27 @@
 //! that have taken masks along.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use lockstep_config::TableFilter;
 use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
-use lockstep_wire::{Cause, Sequence, TableId};
+use lockstep_wire::{Cause, Problem, Sequence, TableId};
 
 use super::ancestors::{Ancestors, Unseen};
 use super::chosen_keys::ChosenKeys;
 use super::entry::{Entry, OldValues};
 use super::masks::{Doubt, Formers, Masks, guard};
+use super::shapes::{self, Shapes};
 
 pub struct Catalog {
     pub filter: TableFilter,
     pub masks: Masks,
     pub keys: ChosenKeys,
+    pub shapes: Shapes,
     pub formers: Formers,
     /// The tables whose trail is not empty.
     trailed: BTreeSet<TableName>,
+    held: BTreeSet<TableName>,
     pub has_unshown_holds: bool,
     pub ancestors: Ancestors,
     unseen: OnceLock<Unseen>,
@@ -50,13 +53,15 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(filter: TableFilter, masks: Masks, keys: ChosenKeys) -> Self {
+    pub fn new(filter: TableFilter, masks: Masks, keys: ChosenKeys, shapes: Shapes) -> Self {
         Self {
             filter,
             masks,
             keys,
+            shapes,
             formers: Formers::default(),
             trailed: BTreeSet::new(),
+            held: BTreeSet::new(),
             has_unshown_holds: false,
             ancestors: Ancestors::default(),
             unseen: OnceLock::new(),
@@ -94,10 +99,10 @@ impl Catalog {
         self.trailed.iter().map(|name| (name, &self.tables[name]))
     }
 
-    /// The tables that a mask may have been meant for, each with the cause and the fix.
-    pub fn held(&self) -> impl Iterator<Item = (&TableName, &String)> {
-        self.trailed()
-            .filter_map(|(name, entry)| Some((name, entry.trail.held.as_ref()?)))
+    /// The tables that are held back for a mask or an expression, each with the cause and the fix.
+    pub fn held(&self) -> impl Iterator<Item = (&TableName, Problem)> {
+        let hold = |name| Some((name, self.tables.get(name)?.hold()?));
+        self.held.iter().filter_map(hold)
     }
 
     pub fn names_where(&self, wanted: impl Fn(&TableName, &Entry) -> bool) -> Vec<TableName> {
@@ -125,6 +130,7 @@ impl Catalog {
         self.incomplete.remove(name);
         self.awaiting_snapshot.remove(name);
         self.trailed.remove(name);
+        self.has_unshown_holds |= self.held.remove(name);
         self.outside.remove(name);
         self.forget_unseen(&entry);
         self.touch(name);
@@ -163,8 +169,12 @@ impl Catalog {
             &entry.definition,
             &entry.definition.chosen_key,
         ));
+        self.settle_shape(name, &mut entry);
         entry.trail.note(&self.masks, name, &entry.definition);
-        if entry.trail.held.is_some() {
+        let is_held = entry.hold().is_some();
+        if is_held {
+            self.held.insert(name.clone());
+            self.has_unshown_holds = true;
             entry.suspend();
             if entry.need().is_none() {
                 let cause = if entry.published().is_some() {
@@ -172,7 +182,7 @@ impl Catalog {
                 } else {
                     Cause::Added
                 };
-                entry.request_snapshot(cause, "it was held back for a mask");
+                entry.request_snapshot(cause, "it was held back");
             }
         }
         // A published table may only be passing through the name, or its id may go to a successor.
@@ -187,7 +197,7 @@ impl Catalog {
         }
         if entry.is_unresolved() {
             self.unresolved.insert(name.clone());
-        } else if entry.awaits_snapshot() && entry.trail.held.is_none() {
+        } else if entry.awaits_snapshot() && !is_held {
             self.awaiting_snapshot.insert(name.clone());
         }
         if entry.is_incomplete() {
@@ -229,6 +239,32 @@ impl Catalog {
             }
             entry.set_masks(settled);
         }
+    }
+
+    /// Every definition passes here too, so no row is published under an outdated shape.
+    fn settle_shape(&self, name: &TableName, entry: &mut Entry) {
+        if entry.is_unresolved() {
+            return;
+        }
+        let shape = self.shapes.settle(name, &entry.definition.shape);
+        let matters = self.filter.captures(name) || entry.published().is_some();
+        if shape.is_outdated && matters && entry.refusal.is_none() {
+            let reason = "table.where or table.computed is to be applied to it anew";
+            entry.invalidate_schema(Cause::Requested, reason);
+        }
+        if shape != entry.definition.shape {
+            Arc::make_mut(&mut entry.definition).shape = shape;
+        }
+        if !entry.definition.shape.is_outdated {
+            entry.refusal = shapes::conflict(&entry.definition);
+        }
+    }
+
+    /// The shape no longer suits the server or this release, so it is made anew.
+    pub fn outdate_shape(&mut self, name: &TableName, reason: &str) {
+        self.edit(name, |entry| {
+            entry.invalidate_schema(Cause::Requested, reason)
+        });
     }
 
     /// Notes that a change of the table comes without its old values. False if a snapshot must take

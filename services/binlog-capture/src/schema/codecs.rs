@@ -1,17 +1,23 @@
-//! Row codecs, built once for each definition.
+//! Row codecs and transforms, with the character sets and collations that they need of the server.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use lockstep_expression::Collations;
 use lockstep_rows::{Charsets, RowCodec, RowError};
-use lockstep_table::{Charset, TableDef, TableName};
+use lockstep_table::{Charset, Shape, TableDef, TableName};
 
+use super::masks::Masks;
+use super::shapes::traits::Traits;
+use super::shapes::{self, Program, Shapes};
 use crate::source::server::Server;
+use crate::transform::Transform;
 
 pub struct Codecs {
     server: Server,
     charsets: Charsets,
+    collations: Collations,
     built: HashMap<TableName, (Arc<TableDef>, Arc<RowCodec>)>,
 }
 
@@ -20,6 +26,7 @@ impl Codecs {
         Self {
             server,
             charsets: Charsets::default(),
+            collations: Collations::default(),
             built: HashMap::new(),
         }
     }
@@ -52,6 +59,52 @@ impl Codecs {
                 .insert(name.clone(), (definition.clone(), codec.clone()));
         }
         Ok(codec)
+    }
+
+    /// The inner error tells why the table's expressions cannot be evaluated.
+    pub async fn transform(
+        &mut self,
+        masks: &Masks,
+        shapes: &Shapes,
+        definition: &TableDef,
+    ) -> Result<Result<Transform, String>> {
+        if definition.shape.is_empty() {
+            return Ok(Ok(Transform::of(masks, definition, None)));
+        }
+        self.load_collations(shapes, &definition.shape).await?;
+        let program = Program::new(shapes, definition, &self.collations);
+        Ok(program.and_then(|program| {
+            let published = definition.shape.results().map(|it| &it.kind);
+            if !program.kinds().eq(published) {
+                return Err("a computed column has another type now".into());
+            }
+            Ok(Transform::of(masks, definition, Some(program)))
+        }))
+    }
+
+    /// Gives its shape to a definition that was read from the server. Returns why it can have none,
+    /// if so. `earlier` are as for `shapes::draft`.
+    pub async fn bind_shape(
+        &mut self,
+        shapes: &Shapes,
+        (name, definition): (&TableName, &mut TableDef),
+        earlier: &[&Shape],
+        traits: &Traits,
+    ) -> Result<Option<String>> {
+        definition.shape = shapes::draft(shapes, (name, definition), earlier, traits);
+        self.load_collations(shapes, &definition.shape).await?;
+        Ok(shapes::finish(shapes, definition, &self.collations).err())
+    }
+
+    async fn load_collations(&mut self, shapes: &Shapes, shape: &Shape) -> Result<()> {
+        for name in shapes::collations_of(shapes, shape) {
+            if !self.collations.has(name) {
+                let mut link = self.server.control().await?;
+                link.ask(|connection| self.collations.load(connection, name))
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn forget(&mut self, name: &TableName) {

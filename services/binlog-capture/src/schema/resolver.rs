@@ -15,7 +15,9 @@ use mysql_async::Row;
 use tokio::task::JoinSet;
 
 use super::catalog::Catalog;
+use super::entry::Entry;
 use super::masks::guard;
+use super::shapes::traits::{self, Traits};
 use crate::source::link::Link;
 use crate::source::position::FilePosition;
 use crate::source::server::{INTERRUPTED, Server, binlog_end, error_code};
@@ -47,6 +49,8 @@ pub struct Reading {
     pub tables: Vec<(TableName, Found)>,
     /// The names of all the server's tables, if they were asked for.
     pub listed: Option<BTreeSet<TableName>>,
+    /// Only the tables that have expressions are in it.
+    pub traits: HashMap<TableName, Traits>,
 }
 
 #[derive(Default)]
@@ -72,10 +76,9 @@ impl Resolver {
             .iter()
             .filter(|name| !self.resting.contains_key(name));
         let names: Vec<_> = ready.take(TABLES_PER_READING).cloned().collect();
-        if guard::may_have_lost_one(catalog, names.iter()) {
-            self.running.spawn(read_and_list(server.clone(), names));
-        } else if !names.is_empty() {
-            self.running.spawn(read(server.clone(), names));
+        if !names.is_empty() {
+            let request = Request::new(catalog, names);
+            self.running.spawn(request.read(server.clone()));
         }
     }
 
@@ -168,16 +171,52 @@ pub async fn read(server: Server, names: Vec<TableName>) -> Result<Reading> {
         after: binlog_end(&mut server.control().await?).await?,
         tables,
         listed: None,
+        traits: HashMap::new(),
     })
 }
 
-/// The list comes last, so that it lacks the old name of any table that was read under a new one.
-async fn read_and_list(server: Server, names: Vec<TableName>) -> Result<Reading> {
-    let mut reading = read(server.clone(), names).await?;
-    let all = server.tables(false).await?;
-    reading.listed = Some(all.into_iter().map(|(name, _)| name).collect());
-    reading.after = binlog_end(&mut server.control().await?).await?;
-    Ok(reading)
+/// Some tables, with what else the catalog must know before it can publish their rows.
+pub struct Request {
+    names: Vec<TableName>,
+    shaped: BTreeSet<TableName>,
+    needs_list: bool,
+}
+
+impl Request {
+    pub fn new(catalog: &Catalog, names: Vec<TableName>) -> Self {
+        let is_shaped = |name: &&TableName| {
+            let shape = |entry: &Entry| catalog.shapes.settle(name, &entry.definition.shape);
+            catalog.get(name).is_some_and(|it| !shape(it).is_empty())
+        };
+        Self {
+            shaped: names.iter().filter(is_shaped).cloned().collect(),
+            needs_list: guard::may_have_lost_one(catalog, names.iter()),
+            names,
+        }
+    }
+
+    pub async fn read(self, server: Server) -> Result<Reading> {
+        let mut reading = read(server.clone(), self.names).await?;
+        for (name, found) in &mut reading.tables {
+            if !self.shaped.contains(name) || !matches!(found, Found::Table { .. }) {
+                continue;
+            }
+            match traits::read(&mut server.control().await?, name).await {
+                Ok(traits) => drop(reading.traits.insert(name.clone(), traits)),
+                // It was readable a moment ago, so DDL has come between.
+                Err(error) if error_code(&error).is_some() => *found = Found::Busy,
+                Err(error) => return Err(error),
+            }
+        }
+        // The list comes last, so that it lacks the old name of any table that was read under a new
+        // one.
+        if self.needs_list {
+            let all = server.tables(false).await?;
+            reading.listed = Some(all.into_iter().map(|(name, _)| name).collect());
+        }
+        reading.after = binlog_end(&mut server.control().await?).await?;
+        Ok(reading)
+    }
 }
 
 pub async fn read_tables(
@@ -268,6 +307,7 @@ mod tests {
                     (name("new"), Found::Nothing),
                 ],
                 listed: Some([name("listed")].into()),
+                traits: HashMap::new(),
             }),
             ..Resolver::default()
         };

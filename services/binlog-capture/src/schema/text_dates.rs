@@ -18,9 +18,7 @@ pub fn switch(catalog: &mut Catalog, name: &TableName, column: &str) {
         let Some(column) = entry.definition.named(column).cloned() else {
             return;
         };
-        if entry.published().is_some() {
-            entry.suspend();
-        }
+        entry.suspend_if_published();
         let definition = Arc::make_mut(&mut entry.definition);
         if definition.key().contains(&&column) {
             definition.text_dates.insert(column.id);

@@ -25,8 +25,9 @@ pub async fn run(config: &Config) -> Result<Checked> {
     let cluster = Cluster::reach(config, "operator").await;
     let mut kafka = vec![Finding::of_attempt("kafka.brokers", "reachable", &cluster)];
     let mut checkpoint = Checkpoint::default();
-    // Only the checkpoint knows which masks have followed a rename.
-    if cluster.is_ok() && config.tables.iter().any(Table::masks) {
+    // Only the checkpoint knows which masks and expressions have followed a rename.
+    let follows_renames = |section: &Table| section.masks() || section.has_expressions();
+    if cluster.is_ok() && config.tables.iter().any(follows_renames) {
         let view = View::open_any(config).await;
         kafka.push(Finding::of_attempt("checkpoint", "readable", &view));
         checkpoint = view.map(|view| view.checkpoint).unwrap_or_default();

@@ -40,18 +40,15 @@ pub fn doubt_of_strings(spec: &ColumnSpec) -> Option<&'static str> {
         .then_some("a generated column's strings may have passed through another character set")
 }
 
-/// A generated value can change with the type of a column that it reads, even a wider one. The
-/// `redefined` columns may also have another collation or ZEROFILL, which a type does not tell.
+/// A generated value can change with the type of a column that it reads, even a wider one.
 pub fn doubt_of_inputs(
     column: &Column,
     [old, new]: [&TableDef; 2],
-    redefined: &[ColumnId],
+    in_doubt: &[ColumnId],
 ) -> Option<&'static str> {
     column.generated.as_ref()?;
     let changed = |input: &&Column| {
-        let may_differ_unseen = redefined.contains(&input.id)
-            && (has_collation(&input.kind) || may_be_zero_filled(&input.kind));
-        may_differ_unseen
+        in_doubt.contains(&input.id)
             || new
                 .column(input.id)
                 .is_none_or(|now| now.kind != input.kind || !same_name(&now.name, &input.name))
@@ -73,7 +70,7 @@ pub fn has_collation(kind: &ColumnType) -> bool {
     )
 }
 
-fn may_be_zero_filled(kind: &ColumnType) -> bool {
+pub fn may_be_zero_filled(kind: &ColumnType) -> bool {
     use ColumnType::*;
     match kind {
         Int { unsigned, .. }

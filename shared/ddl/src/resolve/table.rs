@@ -80,11 +80,15 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
         .rewrite
         .or(engine::doubt(&old.engine, &definition.engine))
         .map(String::from);
-    let mut redefined = Vec::new();
+    let mut in_doubt = Vec::new();
     for (column, slot) in definition.columns.iter().zip(&slots) {
         let is_converted = edits.convert.is_some() && conversion::has_collation(&column.kind);
         if let Some(before) = slot.old.filter(|_| slot.spec.is_some() || is_converted) {
-            redefined.push(column.id);
+            if conversion::has_collation(&before.kind)
+                || conversion::may_be_zero_filled(&before.kind)
+            {
+                in_doubt.push(column.id);
+            }
             let doubt = conversion::doubt_of_labels(before, column, context.session);
             rewrite = rewrite.or(doubt.map(String::from));
         }
@@ -95,7 +99,7 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
                 .map(|tests| misfits.extend(tests.into_iter().map(|test| test.on(column.id))))
                 .err()
                 .or_else(|| slot.spec.and_then(conversion::doubt_of_strings))
-                .or_else(|| conversion::doubt_of_inputs(column, [old, &definition], &redefined)),
+                .or_else(|| conversion::doubt_of_inputs(column, [old, &definition], &in_doubt)),
             (None, Some(spec)) => {
                 fill::existing_rows(column, spec, &definition, edits, context.session)
                     .map(|value| fills.extend(value.map(|value| (column.id, value))))
@@ -111,6 +115,7 @@ pub fn alter(old: &TableDef, edits: &Edits, context: &Context) -> Result<Change>
         definition,
         fills,
         misfits,
+        in_doubt,
         rewrite,
     })
 }

@@ -1,5 +1,7 @@
 //! Decoded rows, in buffers that every event reuses.
 
+use lockstep_wire::Op;
+
 /// A batch is small, so that its rows are still in the cache when they are published.
 const MOST_ROWS: usize = 32;
 const MOST_BYTES: usize = 32 << 10;
@@ -11,6 +13,19 @@ const KEPT_BYTES: usize = 4 * MOST_BYTES;
 pub struct Image {
     pub row: Vec<u8>,
     pub key: Vec<u8>,
+    /// The filter leaves the row out. Its image serves only to follow cascades.
+    pub is_left_out: bool,
+}
+
+impl Image {
+    /// The row, or nothing if it must not be published.
+    pub fn published(&self) -> &[u8] {
+        if self.is_left_out { &[] } else { &self.row }
+    }
+
+    fn bytes(&self) -> usize {
+        self.row.len() + self.key.len()
+    }
 }
 
 #[derive(Default)]
@@ -29,12 +44,35 @@ impl DecodedRow {
         for image in [&mut self.before, &mut self.after] {
             image.row.clear();
             image.key.clear();
+            image.is_left_out = false;
+        }
+    }
+
+    /// The images that the change has.
+    pub(super) fn images(&mut self) -> impl Iterator<Item = &mut Image> {
+        let both = [&mut self.before, &mut self.after].into_iter();
+        both.filter(|image| !image.row.is_empty())
+    }
+
+    /// What a change of the kind `logged` does to the rows that the filter keeps, if anything.
+    pub fn op(&self, logged: Op) -> Option<Op> {
+        match (logged, self.before.is_left_out, self.after.is_left_out) {
+            (_, false, false) => Some(logged),
+            (Op::Update, true, false) => Some(Op::Create),
+            (Op::Update, false, true) => Some(Op::Delete),
+            _ => None,
         }
     }
 
     /// What it adds to its record. A delete's key is not the one of `after`, so both count.
     pub(super) fn size(&self) -> usize {
-        self.before.row.len() + self.before.key.len() + self.after.row.len() + self.after.key.len()
+        let size = |image: &Image| if image.is_left_out { 0 } else { image.bytes() };
+        size(&self.before) + size(&self.after)
+    }
+
+    /// What it holds, whether that is published or not.
+    pub(super) fn bytes(&self) -> usize {
+        self.before.bytes() + self.after.bytes()
     }
 
     fn capacity(&self) -> usize {

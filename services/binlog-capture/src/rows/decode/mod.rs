@@ -48,8 +48,8 @@ impl Decoder {
     /// Replaces the batch with the rows at `from`, and tells where the next begins if there is one.
     /// After an error the batch has the rows before the bad one.
     ///
-    /// A row that is larger than `room` or lacks a value keeps only its keys. A read of the key
-    /// tells what the event cannot, or finds out whether a bad value is still there.
+    /// A row that is larger than `room`, lacks a value or makes an expression fail keeps only its
+    /// keys. A read of the key tells what the event cannot, or whether a bad value is still there.
     pub fn decode(
         &self,
         event: &RowsEvent,
@@ -68,11 +68,11 @@ impl Decoder {
                 batch.changes_referenced = self.may_change_referenced(event);
                 if self.transform.is_some() {
                     let out = batch.next_row();
-                    if decoder.read(row, true, out).is_err() || self.finish(out) > room {
+                    if decoder.read(row, true, out).is_err() || !self.finish_whole(out, room) {
                         decoder.read(row, false, out)?;
-                        self.finish(out);
+                        self.finish_keys(out);
                     }
-                    let bytes = out.size();
+                    let bytes = out.bytes();
                     batch.accept(place, bytes);
                 }
                 Ok(None)
@@ -102,9 +102,9 @@ impl Decoder {
             let (mut whole, mut whole_bytes) = (None, 0);
             if images.are_whole {
                 match images.read_whole(&mut data, out, spans) {
-                    Ok(changed) if self.finish(out) <= room => whole = Some(changed),
+                    Ok(changed) if self.finish_whole(out, room) => whole = Some(changed),
                     Err(error @ RowError::Malformed { .. }) => return Err(error),
-                    Ok(_) | Err(_) => whole_bytes = out.size(),
+                    Ok(_) | Err(_) => whole_bytes = out.bytes(),
                 }
             }
             let changed = match whole {
@@ -112,11 +112,11 @@ impl Decoder {
                 None => {
                     data = start;
                     let changed = images.read_keys(&mut data, out)?;
-                    self.finish(out);
+                    self.finish_keys(out);
                     changed
                 }
             };
-            let bytes = out.size().max(whole_bytes);
+            let bytes = out.bytes().max(whole_bytes);
             batch.accept(place, bytes);
             batch.changes_referenced |= changed;
             place += 1;
@@ -124,14 +124,26 @@ impl Decoder {
         Ok(None)
     }
 
-    /// Transforms the row's images, and gives their size.
+    /// Transforms the row's images, and returns whether they can be published.
     #[inline]
-    fn finish(&self, row: &mut DecodedRow) -> usize {
+    fn finish_whole(&self, row: &mut DecodedRow, room: usize) -> bool {
         if let Some(transform) = &self.transform {
-            transform.apply(&mut row.before.row);
-            transform.apply(&mut row.after.row);
+            for image in row.images() {
+                let Ok(is_kept) = transform.apply(&mut image.row) else {
+                    return false;
+                };
+                image.is_left_out = !is_kept;
+            }
         }
-        row.size()
+        row.size() <= room
+    }
+
+    fn finish_keys(&self, row: &mut DecodedRow) {
+        if let Some(transform) = &self.transform {
+            for image in row.images() {
+                transform.apply_to_key(&mut image.row);
+            }
+        }
     }
 
     /// Whether, as far as shows without decoding, the event may change a referenced column.

@@ -29,7 +29,7 @@ fn table() -> (Arc<TableDef>, Arc<RowCodec>) {
 fn decoder(format: Format) -> Decoder {
     Decoder {
         format,
-        transform: Some(Transform::of(&Masks::default(), &table().0)),
+        transform: Some(Transform::of(&Masks::default(), &table().0, None)),
         referenced: vec![1],
     }
 }

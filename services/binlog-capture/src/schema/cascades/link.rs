@@ -47,12 +47,8 @@ impl Link {
                 .named(referenced)
                 .zip(child.column(referring))
                 .ok_or(unknown)?;
-            if parent
-                .mask_of(referenced.id)
-                .or(child.mask_of(referring.id))
-                .is_some()
-            {
-                return Err("a column of its foreign key is masked");
+            if !parent.publishes_as_is(referenced.id) || !child.publishes_as_is(referring.id) {
+                return Err("a column of its foreign key is masked or computed");
             }
             if !can_be_matched(referenced, referring)
                 || parent.is_text_date(referenced)

@@ -166,7 +166,8 @@ impl<'a> Walk<'a> {
                 key,
                 event,
                 sets_null,
-            ));
+            ))
+            .or(threat_to_filter(&entry.definition, key, event, sets_null));
         if !self
             .seen
             .insert((name, &key.name, event, obstacle.is_some()))
@@ -206,6 +207,9 @@ impl<'a> Walk<'a> {
     ) -> Option<&'static str> {
         if parent.snapshots().open.is_some() {
             return Some("a table above it is in a snapshot");
+        }
+        if parent.definition.shape.filter().is_some() {
+            return Some("a table above it has rows that table.where leaves out");
         }
         let link = match link_of(self.catalog, child, key) {
             Ok(link) => link,
@@ -257,6 +261,18 @@ fn threat_to_chosen_key(
     } else {
         None
     }
+}
+
+/// No sink can find a row that the filter has left out so far.
+fn threat_to_filter(
+    table: &TableDef,
+    key: &ForeignKey,
+    event: Event,
+    sets_null: bool,
+) -> Option<&'static str> {
+    let updates = event == Event::Update || sets_null;
+    let is_filtered_by = key.columns.iter().any(|&column| table.filters_by(column));
+    (updates && is_filtered_by).then_some("table.where reads a column of its foreign key")
 }
 
 /// The events that the key `next` acts on, once `key` has acted on its parent `table`.

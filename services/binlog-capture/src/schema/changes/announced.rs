@@ -22,13 +22,16 @@ pub fn follow(announced: &TableDef, old: &TableDef, new: &TableDef) -> Option<Ta
             None => remove(&mut next, column.id),
         }
     }
-    let names: HashSet<_> = next
-        .columns
+    next.shape
+        .follow_renames(|name| Some(new.column(old.named(name)?.id)?.name.clone()));
+    let added = next.shape.added().filter(|it| next.column(it.id).is_none());
+    let columns: Vec<_> = next.columns.iter().chain(added).collect();
+    let names: HashSet<_> = columns
         .iter()
         .map(|column| fold_as_mysql(&column.name))
         .collect();
-    let is_valid = !names.is_empty()
-        && names.len() == next.columns.len()
+    let is_valid = !next.columns.is_empty()
+        && names.len() == columns.len()
         && next.key_ids() == announced.key_ids();
     if !is_valid || next == *announced {
         return None;

@@ -15,13 +15,13 @@ use lockstep_wire::{Action, Cause};
 
 use self::alter::Alter;
 use self::moves::Moves;
-use super::ancestors;
 use super::catalog::Catalog;
 use super::entry::Entry;
 use super::masks::guard::{self, Arrival};
 use super::masks::{Doubt, Masks};
 use super::need::Need;
 use super::pending_change::PendingChange;
+use super::{ancestors, shapes};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -158,9 +158,10 @@ impl Edit<'_> {
             }
             Change::Created {
                 name,
-                definition,
+                mut definition,
                 like,
             } => {
+                definition.shape = self.catalog.shapes.settle_copy(&name, &definition.shape);
                 let trail = like
                     .and_then(|like| self.catalog.get(&like))
                     .map(|it| it.trail.of_copy());
@@ -184,8 +185,13 @@ impl Edit<'_> {
                 definition,
                 fills,
                 misfits,
+                mut in_doubt,
                 rewrite,
-            } => self.alter(name, definition, fills, rewrite.map_or(Ok(misfits), Err)),
+            } => {
+                in_doubt.extend(misfits.iter().map(|it| it.column));
+                let new = self.settle_altered(&name, definition, &in_doubt);
+                self.alter(name, new, fills, rewrite.map_or(Ok(misfits), Err))
+            }
             Change::Renamed { from, to } => self.rename(from, to),
             Change::Truncated { name } => {
                 self.catalog.edit(&name, Entry::note_truncate);
@@ -245,10 +251,10 @@ impl Edit<'_> {
     fn remove_partition(&mut self, name: TableName, rows: Option<RemovedRows>) {
         let can_follow = |rows: &RemovedRows| {
             self.catalog.get(&name).is_some_and(|entry| {
-                let is_masked = |it: &Condition| entry.definition.mask_of(it.column).is_some();
+                let is_published = |it: &Condition| entry.definition.publishes_as_is(it.column);
                 entry.streaming().is_some()
                     && !entry.awaits_snapshot()
-                    && !rows.conditions().any(is_masked)
+                    && rows.conditions().all(is_published)
             })
         };
         let effect = match rows.filter(can_follow) {
@@ -311,6 +317,19 @@ impl Edit<'_> {
         }
     }
 
+    /// Gives an altered definition what the settings have given the one before it.
+    fn settle_altered(&self, name: &TableName, new: TableDef, in_doubt: &[ColumnId]) -> TableDef {
+        let old = self.catalog.get(name).map(|entry| &entry.definition);
+        let former_key = old.map_or(&[][..], |it| &it.chosen_key);
+        let shape = old.map(|old| shapes::after_alter(old, &new, in_doubt));
+        TableDef {
+            chosen_key: self.catalog.keys.settle(name, &new, former_key),
+            masked: self.catalog.masks.masked(name, &new),
+            shape: shape.unwrap_or_default(),
+            ..new
+        }
+    }
+
     /// `misfits` is an error if any value may have changed.
     fn alter(
         &mut self,
@@ -320,20 +339,17 @@ impl Edit<'_> {
         misfits: Result<Vec<Condition>, String>,
     ) {
         self.outcome.touched.push(name.clone());
-        let former_key = self
-            .catalog
-            .get(&name)
-            .map_or(&[][..], |it| &it.definition.chosen_key);
-        let new = Arc::new(TableDef {
-            chosen_key: self.catalog.keys.settle(&name, &new, former_key),
-            masked: self.catalog.masks.masked(&name, &new),
-            ..new
-        });
+        let new = Arc::new(new);
         self.catalog
             .masks
             .masker(&new)
             .inspect(|masker| masker.mask_fills(&mut fills));
         let Some(old) = self.catalog.edit(&name, |entry| {
+            // The statement may have removed the cause.
+            entry.refusal = None;
+            if new.shape.is_outdated || shapes::conflict(&new).is_some() {
+                entry.suspend_if_published();
+            }
             std::mem::replace(&mut entry.definition, new.clone())
         }) else {
             return;
@@ -405,6 +421,8 @@ impl Edit<'_> {
         match entry {
             Some(mut entry) => {
                 guard::carry_unread(self.catalog, &from, &mut entry);
+                // The new name may have other expressions.
+                entry.refusal = None;
                 // The rows that Doris has under the new name were never this table's.
                 entry.forget_lesser_cause(Cause::Truncated);
                 // A name that it only passes through, as in a swap, has no claim on the next table.

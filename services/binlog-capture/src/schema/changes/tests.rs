@@ -14,6 +14,7 @@ fn last_changes(statements: &[&str]) -> (Vec<String>, Catalog) {
         TableFilter::new(&["d.*".into()], &["d._*".into()], false).unwrap(),
         Default::default(),
         Default::default(),
+        Default::default(),
     );
     catalog.set_database("d", Some(Charset::default()));
     let session = Session {

@@ -247,6 +247,7 @@ mod tests {
             TableFilter::new(&["d.*".into()], &[], false).unwrap(),
             Default::default(),
             Default::default(),
+            Default::default(),
         );
         for table in ["t", "part"] {
             let entry = Entry::new(definition("").into());

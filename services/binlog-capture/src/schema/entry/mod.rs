@@ -7,8 +7,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use lockstep_table::{Column, ColumnId, TableDef, TableName};
-use lockstep_wire::{Action, Cause, Sequence, TableChange};
+use lockstep_table::{Column, ColumnId, Shape, TableDef, TableName};
+use lockstep_wire::{Action, Cause, Code, Problem, Sequence, TableChange};
 
 pub use self::snapshots::{OpenSnapshot, SnapshotState};
 pub use self::state::{OldValues, Published, TableState};
@@ -21,6 +21,9 @@ pub struct Entry {
     /// InnoDB's highest estimate, when the definition was read or a snapshot began.
     pub source_bytes: u64,
     pub trail: Trail,
+    /// Why its expressions cannot be evaluated, with the fix. It is not stored, so each start tries
+    /// again.
+    pub refusal: Option<String>,
     is_unresolved: bool,
     state: TableState,
     snapshots: SnapshotState,
@@ -69,6 +72,24 @@ impl Entry {
             TableState::Streaming(published) => Some(published),
             _ => None,
         }
+    }
+
+    /// Why none of its rows may be published, if so.
+    pub fn hold(&self) -> Option<Problem> {
+        let for_mask = self.trail.held.as_ref();
+        let for_mask = for_mask.map(|reason| Code::MaskUnmatched.with(reason));
+        for_mask.or_else(|| Some(Code::ExpressionRefused.with(self.refusal.as_ref()?)))
+    }
+
+    /// Whether its expressions, if any, can be evaluated on rows that are read now.
+    pub fn can_be_read(&self) -> bool {
+        !self.definition.shape.is_outdated && self.refusal.is_none()
+    }
+
+    /// Its shape, and that of the table which the sinks have under its id.
+    pub fn shapes(&self) -> Vec<&Shape> {
+        let definitions = [&self.definition].into_iter().chain(self.state.announced());
+        definitions.map(|it| &it.shape).collect()
     }
 
     /// Why the table awaits a snapshot, if it does.
@@ -139,6 +160,12 @@ impl Entry {
     /// It must come before any change of the definition that is not announced.
     pub fn suspend(&mut self) {
         self.state.suspend(&self.definition);
+    }
+
+    pub fn suspend_if_published(&mut self) {
+        if self.published().is_some() {
+            self.suspend();
+        }
     }
 
     /// The sinks are told of this definition while the table stays suspended.

@@ -18,9 +18,8 @@ impl Masker {
     pub(super) fn new(masks: Masks, definition: &TableDef) -> Self {
         Self {
             masks,
-            columns: definition
-                .columns
-                .iter()
+            columns: (definition.columns.iter())
+                .chain(definition.shape.added())
                 .map(|it| (it.id, definition.mask_of(it.id)))
                 .collect(),
         }
@@ -35,7 +34,6 @@ impl Masker {
         }
     }
 
-    /// An empty image stays empty.
     pub fn apply_masks(&self, image: &mut Vec<u8>) {
         let mut out = Vec::with_capacity(image.len());
         for ((name, value), &(_, mask)) in fields(image)

@@ -7,7 +7,6 @@ pub mod guard;
 #[cfg(test)]
 mod guard_tests;
 mod masker;
-mod shown;
 pub mod suspicion;
 mod trail;
 pub mod unmatched;
@@ -25,7 +24,6 @@ use lockstep_wire::Code;
 use sha2::Sha256;
 
 pub use self::masker::Masker;
-pub use self::shown::ShownHolds;
 use self::trail::Match;
 pub use self::trail::{Doubt, Former, Formers, Trail};
 
@@ -422,7 +420,12 @@ mod tests {
     #[test]
     fn a_rename_that_is_not_trusted_takes_the_masks_along() {
         let filter = lockstep_config::TableFilter::new(&["d.*".into()], &[], false).unwrap();
-        let mut catalog = crate::schema::catalog::Catalog::new(filter, masks(), Default::default());
+        let mut catalog = crate::schema::catalog::Catalog::new(
+            filter,
+            masks(),
+            Default::default(),
+            Default::default(),
+        );
         let ([from, to], columns) = (
             ["users", "people"].map(|it| TableName::new("d", it)),
             "id INT, ssn TEXT",

@@ -32,7 +32,7 @@ fn push(spill: &mut Spill, key: &[u8], row: &[u8], more: &[u8]) -> Result<()> {
     }
 }
 
-/// Reads MySQL's side, and gives the number of rows.
+/// Reads MySQL's side, and gives the number of rows that the filter keeps.
 pub async fn mysql(
     reader: &Reader,
     columns: &Columns,
@@ -50,8 +50,8 @@ pub async fn mysql(
     let ((sender, mut chunks), estimate) = (mpsc::channel(1), reader.estimate_rows().await?);
     let read = read_whole(reader, at_once, most_rows as usize, sender);
     let digest = async {
-        let (mut spill, mut count, mut key, mut row) =
-            (Spill::default(), 0, Vec::new(), Vec::new());
+        let (mut spill, mut key, mut row) = (Spill::default(), Vec::new(), Vec::new());
+        let (mut count, mut kept) = (0, 0);
         let (started, mut progress) = (Instant::now(), Progress::start());
         while let Some(rows) = chunks.recv().await {
             for (wire_key, image) in rows.iter() {
@@ -59,6 +59,7 @@ pub async fn mysql(
                 // A row that has no form in Doris equals none there.
                 columns.mysql_row(image.unwrap_or_default(), &mut row);
                 push(&mut spill, &key, &row, wire_key)?;
+                kept += 1;
             }
             count += rows.count() as u64;
             if progress.is_due() {
@@ -71,7 +72,7 @@ pub async fn mysql(
                 .await;
             }
         }
-        Ok((spill, count))
+        Ok((spill, kept))
     };
     Ok(tokio::try_join!(read, digest)?.1)
 }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod chosen_key;
+mod expressions;
 mod keep;
 mod masks;
 mod retained_rows;

@@ -1,5 +1,7 @@
 //! `lockstep plan`: what a start would do to Doris and Kafka.
 
+mod shape;
+
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
@@ -44,7 +46,7 @@ enum Action {
 }
 
 pub async fn run(config: &Config) -> Result<Planned> {
-    let source = Source::connect(config).await?;
+    let mut source = Source::connect(config).await?;
     let mut tables = source.definitions(source.tables().await?).await?;
     let view = View::open_any(config).await?;
     let mut holds = source.holds(&view.checkpoint, &mut tables).await?;
@@ -147,6 +149,11 @@ impl Planned {
             let has_new_mask = definition
                 .iter()
                 .any(|(it, _)| it.masked.iter().any(is_newly_masked));
+            let new = definition.as_ref().ok().map(|(definition, _)| definition);
+            let known = view.checkpoint.table(name).map(|entry| &*entry.definition);
+            let reshaping = known
+                .zip(new)
+                .and_then(|(was, now)| shape::change(was, now));
             let previewed = definition.as_ref().map_or_else(
                 |reason| Preview::Stop(reason.clone()),
                 |(definition, bytes)| {
@@ -159,7 +166,7 @@ impl Planned {
                     )
                 },
             );
-            let (action, detail) = match previewed {
+            let (action, detail): (_, String) = match previewed {
                 Preview::Create(statements) => {
                     self.statements.extend(
                         statements
@@ -176,6 +183,9 @@ impl Planned {
                 Preview::Adopt(how) => (Action::Adopt, how.into()),
                 Preview::Stay if !is_occupied => (Action::Rebuild, "Doris no longer has it".into()),
                 Preview::Stay if has_new_mask => (Action::Rebuild, "its masks changed".into()),
+                Preview::Stay if let Some(action) = reshaping => {
+                    (action, "its expressions changed".into())
+                }
                 Preview::Stay if !is_captured => {
                     (Action::Refresh, "it joins the filter again".into())
                 }
@@ -183,10 +193,15 @@ impl Planned {
                 Preview::Rebuild(reason) => (Action::Rebuild, reason.into()),
                 Preview::Stop(reason) => (Action::Stop, reason),
             };
+            let mut details = Vec::from_iter(Some(detail).filter(|it| !it.is_empty()));
+            details.extend(
+                new.iter()
+                    .flat_map(|it| shape::describe(&it.shape, &config.tables)),
+            );
             self.tables.push(Item {
                 name: name.to_string(),
                 action,
-                detail,
+                detail: details.join("; "),
             });
         }
         Ok(())

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use lockstep_table::TableName;
 use lockstep_telemetry::Parked;
-use lockstep_wire::Code;
 
 use crate::NAME;
 use crate::schema::catalog::Catalog;
@@ -19,21 +18,16 @@ impl ShownHolds {
         self.0.retain(|name, _| {
             catalog
                 .get(name)
-                .is_some_and(|entry| entry.trail.held.is_some())
+                .is_some_and(|entry| entry.hold().is_some())
         });
         if is_reading {
             return;
         }
-        for (name, reason) in catalog
+        for (name, problem) in catalog
             .held()
             .filter(|(name, _)| catalog.filter.captures(name))
         {
-            Parked::set(
-                self.0.entry(name.clone()).or_default(),
-                NAME,
-                name,
-                Code::MaskUnmatched.with(reason),
-            );
+            Parked::set(self.0.entry(name.clone()).or_default(), NAME, name, problem);
         }
     }
 }
