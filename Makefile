@@ -71,7 +71,7 @@ bench: build ## Measure Lockstep, Debezium and Flink CDC side by side: WORKLOAD=
 	@deploy/stack/install mysql-8.0 debezium flink
 	@$(HARNESS) bench $(WORKLOAD) --rows $(ROWS) --runs $(RUNS) --ratios $(CARGO_TARGET_DIR)/bench.json
 
-bench-wide: build ## Time everything else at a usual size and at ten times that, or some of it: PARTS="shapes paths tables ddl delay unlogged"
+bench-wide: build ## Time everything else at a usual size and at ten times that, or some of it: PARTS="shapes paths tables ddl delay unlogged expressions"
 	@$(HARNESS) bench-wide $(PARTS)
 
 writers: override PROFILE = dev

@@ -2,15 +2,17 @@
 //! the product's.
 
 mod dates;
+pub(crate) mod expressions;
 pub(crate) mod names;
 mod rows;
 mod schema;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use expressions::Expressions;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use schema::{Expected, Shape};
@@ -51,6 +53,8 @@ pub struct Comparison {
     pub databases: Databases,
     /// The pipeline's `doris.time_zone`. MySQL must know a named zone, from its time zone tables.
     pub time_zone: String,
+    /// By `database.table`.
+    pub(crate) expressions: BTreeMap<String, Expressions>,
     /// A key's dates stay text after the last invalid one has gone, which MySQL's rows no longer
     /// show.
     had_invalid_keys: bool,
@@ -70,6 +74,7 @@ impl Comparison {
             doris: doris.clone(),
             databases,
             time_zone,
+            expressions: BTreeMap::new(),
             had_invalid_keys: false,
         }
     }
@@ -113,9 +118,9 @@ impl Comparison {
         let mut differences = Vec::new();
         for table in sources {
             let found = if unclaimed.remove(&table.in_doris()) {
-                let found =
-                    compare_table(&mut mysql, &mut doris, &table, zone, self.had_invalid_keys)
-                        .await;
+                let found = self
+                    .compare_table(&mut mysql, &mut doris, &table, zone)
+                    .await;
                 found.with_context(|| format!("cannot compare {table}"))?
             } else {
                 vec![format!("Doris has no table {}", table.in_doris())]
@@ -133,6 +138,25 @@ impl Comparison {
         );
         mysql.disconnect().await?;
         doris.disconnect().await?;
+        Ok(differences)
+    }
+
+    async fn compare_table(
+        &self,
+        mysql: &mut Conn,
+        doris: &mut Conn,
+        table: &TableName,
+        zone: &str,
+    ) -> Result<Vec<String>> {
+        let found = Shape::read(doris, &table.in_doris()).await?;
+        let expressions = self.expressions.get(&table.to_string());
+        let stays_text = |column: &str| self.had_invalid_keys && found.has_text(column);
+        let mut expected = Expected::read(mysql, table, expressions, zone, stays_text).await?;
+        expected.name_twins(&found);
+        let mut differences = expected.differences(&found);
+        if expected.is_readable_from(&found) {
+            differences.extend(rows::differences(mysql, doris, table, &expected).await?);
+        }
         Ok(differences)
     }
 
@@ -183,26 +207,6 @@ async fn list(server: &mut Conn, query: &str) -> Result<Vec<String>> {
     rows.iter()
         .map(|row| Ok(row.get_opt(0).context("an empty row")??))
         .collect()
-}
-
-async fn compare_table(
-    mysql: &mut Conn,
-    doris: &mut Conn,
-    table: &TableName,
-    zone: &str,
-    had_invalid_keys: bool,
-) -> Result<Vec<String>> {
-    let found = Shape::read(doris, &table.in_doris()).await?;
-    let mut expected = Expected::read(mysql, table, zone, |column| {
-        had_invalid_keys && found.has_text(column)
-    })
-    .await?;
-    expected.name_twins(&found);
-    let mut differences = expected.differences(&found);
-    if expected.is_readable_from(&found) {
-        differences.extend(rows::differences(mysql, doris, table, &expected).await?);
-    }
-    Ok(differences)
 }
 
 impl TableName {

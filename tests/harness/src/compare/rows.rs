@@ -40,20 +40,18 @@ pub async fn differences(
         .map(|(_, mapping)| mapping.expression.clone());
     let mut mysql = Side::new(
         mysql,
-        table,
+        &expected.source,
         expected,
         expressions.collect(),
         Reading::of_mysql,
     );
-    // An index on a virtual column holds what each writer's session computed.
-    mysql.query += " USE INDEX ()";
     let names = expected
         .columns
         .iter()
         .map(|(column, _)| identifier(&column.name));
     let mut doris = Side::new(
         doris,
-        &table.in_doris(),
+        &table.in_doris().quoted(),
         expected,
         names.collect(),
         |r, value| Some(r.of_doris(value)),
@@ -92,12 +90,12 @@ pub async fn differences(
 impl<'a> Side<'a> {
     fn new(
         connection: &'a mut Conn,
-        table: &TableName,
+        source: &str,
         expected: &Expected,
         expressions: Vec<String>,
         read: fn(Reading, Vec<u8>) -> Cell,
     ) -> Self {
-        let query = format!("SELECT {} FROM {}", expressions.join(", "), table.quoted());
+        let query = format!("SELECT {} FROM {source}", expressions.join(", "));
         Self {
             connection,
             query,

@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result};
 use mysql_async::{Conn, Row};
 
+use super::expressions::Expressions;
 use super::types::{self, Mapping, SourceColumn};
 use super::{TableName, dates, names};
 use crate::sql::{field, literal, select};
@@ -31,6 +32,8 @@ pub struct Expected {
     comment: String,
     /// In Doris's order, without the sequence.
     pub columns: Vec<(Column, Mapping)>,
+    /// What follows FROM to give the rows in MySQL.
+    pub source: String,
 }
 
 impl Expected {
@@ -39,12 +42,14 @@ impl Expected {
     pub async fn read(
         mysql: &mut Conn,
         table: &TableName,
+        expressions: Option<&Expressions>,
         zone: &str,
         stays_text: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let key = read_key(mysql, table).await?;
         let place_in_key = |column: &SourceColumn| key.iter().position(|name| *name == column.name);
         let mut sources = read_columns(mysql, table).await?;
+        sources.extend(expressions.into_iter().flat_map(Expressions::columns));
         sources.sort_by_key(|column| place_in_key(column).unwrap_or(usize::MAX));
 
         let mut columns = Vec::new();
@@ -71,9 +76,12 @@ impl Expected {
                 mapping,
             ));
         }
+        // An index on a virtual column holds what each writer's session computed.
+        let stored = format!("{} USE INDEX ()", table.quoted());
         Ok(Self {
             comment: read_table_comment(mysql, table).await?,
             columns,
+            source: expressions.map_or(stored.clone(), |it| it.applied_to(&stored)),
         })
     }
 

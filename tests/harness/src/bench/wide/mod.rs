@@ -1,6 +1,7 @@
 //! `make bench-wide`: everything else that users call, at a usual size and at ten times that.
 
 mod delay;
+mod expressions;
 mod rows;
 mod steady;
 mod tables;
@@ -28,6 +29,8 @@ pub enum Part {
     Delay,
     /// Cascades and changes to tables without a key, one at a time and under a steady load.
     Unlogged,
+    /// A filter and two computed columns, beside the plain table.
+    Expressions,
 }
 
 /// What was timed, the figure, and its unit.
@@ -56,6 +59,9 @@ pub async fn run(parts: &[Part], unlogged_rows: u64) -> Result<()> {
                 at_two_sizes(&mut stack, "DDL statements", 1000, tables::long_history).await?
             }
             Part::Delay => at_two_sizes(&mut stack, "rows a second", 1000, delay::measure).await?,
+            Part::Expressions => {
+                at_two_sizes(&mut stack, "orders, rows", 50_000, expressions::measure).await?
+            }
             Part::Unlogged => {
                 let rows = unlogged_rows;
                 at_two_sizes(
@@ -105,13 +111,18 @@ async fn at_sizes(
     Ok(())
 }
 
-/// With default settings, under a name of its own.
 fn start(stack: &Stack) -> Result<Pipeline> {
+    start_with(stack, "")
+}
+
+/// With default settings but for these, under a name of its own.
+fn start_with(stack: &Stack, settings: &str) -> Result<Pipeline> {
     let name = format!("wide-{}", fastrand::u32(..));
     let mut pipeline = stack
         .pipeline("bench")
         .name(&name)
         .default_load_interval()
+        .toml(settings)
         .start(&Role::SEPARATE)?;
     pipeline.timeout = TIMEOUT;
     Ok(pipeline)

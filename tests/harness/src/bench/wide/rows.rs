@@ -7,7 +7,7 @@ use crate::bench::DATABASE;
 use crate::interop::peer::count_rows;
 use crate::{Pipeline, Role, Stack};
 
-const ORDERS: &[u8] = include_bytes!("../../../../bench/orders.sql");
+pub const ORDERS: &[u8] = include_bytes!("../../../../bench/orders.sql");
 
 /// Each with its usual number of rows.
 pub const SHAPES: [(&str, &[u8], u64); 6] = [
@@ -53,7 +53,7 @@ async fn backlog(stack: &Stack, script: &[u8], statements: &str) -> Result<Pipel
     pipeline.service(Role::Capture).start().map(|()| pipeline)
 }
 
-async fn refresh(pipeline: &Pipeline) -> Result<String> {
+pub async fn refresh(pipeline: &Pipeline) -> Result<String> {
     pipeline.command(&["resync", "bench.*"]).await?;
     pipeline.command(&["wait"]).await
 }
