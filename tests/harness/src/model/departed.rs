@@ -60,7 +60,7 @@ impl Departed {
         let Some(left) = self.0.iter_mut().rfind(|left| left.name == leaving.name) else {
             return;
         };
-        for (&id, row) in &leaving.rows {
+        for (id, row) in leaving.published() {
             if left.policy.soft_delete {
                 left.held.allow(id, Version::new(Fate::Marked, row.clone()));
             }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::definition::{Row, Value};
+use super::expressions::{self, COMPUTED};
 use super::held::{Fate, Version};
 use super::policy::NO_DAY;
 use super::settings::DAY;
@@ -61,6 +62,11 @@ impl Form {
             }
             cells.insert(name.clone(), values);
         }
+        if table.policy.has_expressions {
+            let mut values = vec![expressions::compute(&version.row)];
+            values.extend(version.blank.contains(COMPUTED).then_some(None));
+            cells.insert(COMPUTED.to_owned(), values);
+        }
         if table.policy.soft_delete {
             cells.insert(
                 DELETED.to_owned(),
@@ -109,6 +115,9 @@ impl Expected {
         }
         if first.policy.soft_delete {
             expected.columns.insert(DELETED.to_owned());
+        }
+        if first.policy.has_expressions {
+            expected.columns.insert(COMPUTED.to_owned());
         }
         expected.columns.extend(expected.identity.clone());
         for table in members {

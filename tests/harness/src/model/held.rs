@@ -148,6 +148,13 @@ impl Held {
         }
     }
 
+    /// A change that tells only its key removes what Doris has under it, also if its row is filtered.
+    pub fn allow_removal(&mut self, id: u32) {
+        if let Some(states) = self.0.get_mut(&id) {
+            states.may_be_absent = true;
+        }
+    }
+
     pub fn allow_absence(&mut self, is_chosen: impl Fn(&States) -> bool) {
         for states in self.0.values_mut() {
             states.may_be_absent |= is_chosen(states);

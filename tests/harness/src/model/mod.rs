@@ -10,6 +10,7 @@ mod cascade;
 mod definition;
 mod departed;
 mod expected;
+mod expressions;
 mod held;
 mod policy;
 mod remnant;
@@ -387,12 +388,13 @@ impl Model {
         table.recent.has_gap = true;
         for (id, row) in rows {
             original.held.replace(*id, row.clone());
-            let fate = if table.rows.contains_key(id) {
+            let fate = if table.publishes(*id) {
                 Fate::Live
             } else {
                 Fate::Unswept
             };
-            let blank = table.policy.masks.keys().cloned().collect();
+            let masked = table.policy.masks.keys().cloned();
+            let blank = masked.chain([expressions::COMPUTED.to_owned()]).collect();
             table.held.allow(
                 *id,
                 Version {
@@ -407,11 +409,15 @@ impl Model {
 
     fn note_secrets(&mut self) {
         for table in self.tables.iter().filter(|table| table.policy.is_captured) {
-            for (column, value) in table.rows.values().flatten() {
+            let rows = table.rows.values();
+            let cells = rows.flat_map(|row| row.iter().map(move |cell| (row, cell)));
+            for (row, (column, value)) in cells {
                 let Some(value) = value.as_ref().filter(|value| value.starts_with(SECRET)) else {
                     continue;
                 };
-                let known = if table.policy.masks.contains_key(column) {
+                let is_withheld =
+                    table.policy.masks.contains_key(column) || !table.policy.publishes(row);
+                let known = if is_withheld {
                     &mut self.masked
                 } else {
                     &mut self.unmasked
@@ -423,7 +429,7 @@ impl Model {
         }
     }
 
-    /// The values that were only ever in masked columns, and so must never be in Kafka.
+    /// The values that were only ever in masked columns or filtered rows, and so must never be in Kafka.
     pub fn secrets(&self) -> impl Iterator<Item = &String> {
         self.masked.difference(&self.unmasked)
     }

@@ -6,7 +6,8 @@ use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
 
-use super::definition::{Definition, Value};
+use super::definition::{Definition, Row, Value};
+use super::expressions;
 use super::settings::{DAY, Mask, RENAME_PREFIX, Removal, Settings};
 use crate::compare::names;
 
@@ -20,6 +21,7 @@ pub struct Policy {
     pub merges: bool,
     pub partition_unit: Option<&'static str>,
     pub dead_letters: bool,
+    pub has_expressions: bool,
     pub soft_delete: bool,
     pub keep_on: BTreeSet<Removal>,
     pub masks: BTreeMap<String, Mask>,
@@ -108,6 +110,7 @@ impl Policy {
             }
             policy.partition_unit = section.partition_unit.or(policy.partition_unit);
             policy.dead_letters |= section.dead_letters;
+            policy.has_expressions |= section.has_expressions;
         }
         let is_shard = policy.merges;
         let former_names = followed.former_names.iter().filter(|_| !is_shard);
@@ -130,6 +133,10 @@ impl Policy {
 
     pub fn keeps_rows(&self) -> bool {
         self.keep_on.contains(&Removal::Truncate) || self.keep_on.contains(&Removal::DropPartition)
+    }
+
+    pub fn publishes(&self, row: &Row) -> bool {
+        !self.has_expressions || expressions::keeps(row)
     }
 
     pub fn excludes(&self, column: &str) -> bool {

@@ -55,6 +55,8 @@ pub struct Section {
     pub dead_letters: bool,
     /// `table.key` names `id`. No change of the settings sets or unsets it.
     pub chooses_key: bool,
+    /// It has `where` and `computed`. No change of the settings sets or unsets this either.
+    pub has_expressions: bool,
 }
 
 impl Removal {
@@ -147,6 +149,9 @@ impl Section {
         }
         if self.chooses_key {
             lines.push("key = 'id'".to_owned());
+        }
+        if self.has_expressions {
+            lines.push(super::expressions::SETTINGS.to_owned());
         }
         if let Some(name) = &self.merge_into {
             lines.push(format!("merge_into = '{name}'"));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::definition::{Column, Definition, Key, LONGEST_PLAIN_VALUE, NOT_TEXT, Row};
+use super::expressions;
 use super::held::{Fate, Held, States, Version};
 use super::policy::{Followed, Policy};
 use super::settings::{Mask, Removal, Settings};
@@ -86,6 +87,17 @@ impl Table {
         super::PARENTS.contains(&self.name.as_str())
     }
 
+    /// MySQL's rows that meet the filter.
+    pub fn published(&self) -> impl Iterator<Item = (u32, Row)> {
+        let rows = self.rows.clone().into_iter();
+        rows.filter(|(_, row)| self.policy.publishes(row))
+    }
+
+    pub fn publishes(&self, id: u32) -> bool {
+        let row = self.rows.get(&id);
+        row.is_some_and(|row| self.policy.publishes(row))
+    }
+
     pub fn may_retain_rows(&self) -> bool {
         self.held.may_retain_some()
     }
@@ -118,6 +130,16 @@ impl Table {
         if is_bad && self.policy.may_keep() {
             self.held.allow_sweep(id);
         }
+        if !self.policy.publishes(&row) {
+            if self.publishes(id) {
+                self.delete(id, logging);
+            }
+            self.rows.insert(id, row);
+            if is_bad || logging != Logging::Full {
+                self.held.allow_removal(id);
+            }
+            return;
+        }
         let key = self.definition.key;
         // The first invalid date turns the key's column into text, by a rebuild.
         if key.is_invalid(id) && !self.rows.keys().any(|&other| key.is_invalid(other)) {
@@ -142,6 +164,9 @@ impl Table {
     }
 
     pub(super) fn delete(&mut self, id: u32, logging: Logging) {
+        if !self.publishes(id) && logging != Logging::Full {
+            self.held.allow_removal(id);
+        }
         self.rows.remove(&id);
         let has_no_event =
             matches!(logging, Logging::Statement | Logging::Unlogged) || self.is_keyless();
@@ -247,6 +272,12 @@ impl Table {
     }
 
     pub(super) fn alter(&mut self, change: &Change) {
+        if let Change::Widen(name) | Change::Narrow(name) = change
+            && self.policy.has_expressions
+            && expressions::is_operand(name)
+        {
+            self.suspend();
+        }
         match change {
             Change::Add(column) => self.add_column(column),
             Change::Drop(name) => self.drop_column(name),
@@ -335,7 +366,7 @@ impl Table {
             }
         }
         for id in std::mem::take(&mut self.rows).into_keys() {
-            if !successor.rows.contains_key(&id) {
+            if !successor.publishes(id) {
                 self.remove_without_event(id);
             }
         }
@@ -350,8 +381,8 @@ impl Table {
     pub(super) fn start_afresh(&mut self) {
         self.held = Held::default();
         self.suspend();
-        for (&id, row) in &self.rows {
-            self.held.allow(id, Version::new(Fate::Live, row.clone()));
+        for (id, row) in Vec::from_iter(self.published()) {
+            self.held.allow(id, Version::new(Fate::Live, row));
         }
     }
 
@@ -413,8 +444,8 @@ impl Table {
             self.held
                 .allow_absence(|states| states.is_recent && states.may_be_marked());
         }
-        for (&id, row) in &self.rows {
-            self.held.replace(id, row.clone());
+        for (id, row) in Vec::from_iter(self.published()) {
+            self.held.replace(id, row);
         }
     }
 }

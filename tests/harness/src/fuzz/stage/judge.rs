@@ -203,7 +203,8 @@ impl Stage {
                 } else {
                     table.kept_rows()
                 };
-                format!("equal, with {} rows and {kept} kept", table.rows.len())
+                let rows = table.published().count();
+                format!("equal, with {rows} rows and {kept} kept")
             };
             let differences = disagreements("verify", &told, model, wanted);
             fail(run, sink, &differences);

@@ -19,6 +19,7 @@ pub const KINDS: &[Kind] = &[
     ("setting", "rename"),
     ("setting", "adopt"),
     ("setting", "dead_letters"),
+    ("setting", "where and computed"),
     ("keep_on", "truncate"),
     ("keep_on", "drop_partition"),
     ("keep_on", "drop_table"),
@@ -197,6 +198,7 @@ fn of_section(section: &Section) -> Vec<Kind> {
         ("partition_by", section.partition_unit.is_some()),
         ("rename", section.renames),
         ("dead_letters", section.dead_letters),
+        ("where and computed", section.has_expressions),
     ];
     let mut kinds = those_that_hold("setting", &facts);
     kinds.extend(

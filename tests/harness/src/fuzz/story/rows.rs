@@ -197,7 +197,14 @@ impl Author {
                 }
                 _ => None,
             };
-            if let Some(write) = write {
+            // No side shows a change to a row that the filter leaves out.
+            let shows = |write: &Write| match write {
+                Write::Insert(rows) => table.policy.publishes(&rows[0].1),
+                Write::Delete(ids) => table.publishes(ids[0]),
+                Write::Update { id, .. } => table.publishes(*id),
+                Write::Copy { .. } => false,
+            };
+            if let Some(write) = write.filter(shows) {
                 self.push(Step::Write {
                     table: table.name,
                     write,

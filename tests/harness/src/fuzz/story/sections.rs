@@ -17,6 +17,7 @@ pub fn first_settings(rng: &mut Rng, seed: u64) -> Settings {
     let mut whole = Section {
         masks_reviewed: rng.bool(),
         chooses_key: seed % 3 == 1,
+        has_expressions: seed.is_multiple_of(5),
         ..Section::of("*")
     };
     if rng.u8(..3) == 0 {

@@ -3,12 +3,16 @@
 //! They choose their rows in SQL, by `RAND` with a seed. So they need no knowledge of the rows, and
 //! still do the same in each run.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 
 use super::conversions::Converted;
+use super::expressions;
 use super::kinds::{self, Fallback};
 use super::partitions::Partitioned;
 use super::schema::{self, Column, Table, names};
+use crate::compare::expressions::Expressions;
 use crate::fuzz::Tally;
 
 const BURSTS_IN_A_ROUND: usize = 30;
@@ -20,6 +24,8 @@ pub struct Author {
     partitioned: Partitioned,
     converted: Converted,
     statements: Vec<String>,
+    /// By the table's name.
+    pub expressions: BTreeMap<String, Expressions>,
     pub tally: Tally,
 }
 
@@ -32,7 +38,16 @@ impl Author {
         for kind in drawn.into_iter().chain(fallback.map(Fallback::kind)) {
             tally.count(kind, 1);
         }
+        let is_free = fallback == Some(Fallback::Expressions);
+        // The expressions on `v` would be refused once it is a DOUBLE.
+        let is_shaped = seed.is_multiple_of(5) && fallback != Some(Fallback::TypeChange);
+        let expressions = if is_free || is_shaped {
+            expressions::draw(&mut rng, &databases[0], &tables, is_free, &mut tally)
+        } else {
+            BTreeMap::new()
+        };
         Self {
+            expressions,
             partitioned: Partitioned::draw(&mut rng, &databases[0]),
             converted: Converted::draw(&mut rng, &databases[0]),
             rng,
@@ -77,6 +92,7 @@ impl Author {
                 2 => self.without_checks(),
                 3 => self.alter(),
                 4 if self.fallback == Some(Fallback::TypeChange) => self.change_type(),
+                4 if self.fallback == Some(Fallback::Expressions) => self.detour(),
                 5 | 6 => self
                     .statements
                     .extend(self.partitioned.burst(&mut self.rng, &mut self.tally)),
@@ -128,6 +144,12 @@ impl Author {
             "ALTER TABLE {} MODIFY v {kind}",
             self.tables[place].name
         ));
+    }
+
+    fn detour(&mut self) {
+        let table = &self.tables[self.rng.usize(..self.tables.len())];
+        let statements = expressions::detour(&mut self.rng, table, &mut self.tally);
+        self.statements.extend(statements);
     }
 
     fn burst(&mut self) {

@@ -11,16 +11,18 @@ pub enum Fallback {
     NullIntoKeyless,
     PartialImages,
     TypeChange,
+    Expressions,
 }
 
 impl Fallback {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Resync,
         Self::HiddenMiddle,
         Self::UniqueReference,
         Self::NullIntoKeyless,
         Self::PartialImages,
         Self::TypeChange,
+        Self::Expressions,
     ];
 
     /// Every third seed has one, and they take turns.
@@ -37,6 +39,7 @@ impl Fallback {
             Self::NullIntoKeyless => "SET NULL without a key",
             Self::PartialImages => "partial row images",
             Self::TypeChange => "another type for a column",
+            Self::Expressions => "filters anywhere, and DDL on what they read",
         };
         ("fallback", name)
     }
@@ -88,6 +91,14 @@ const KINDS: &[Kind] = &[
     ("burst", "widen a column"),
     ("burst", "add a key"),
     ("burst", "change the key"),
+    ("expression", "computed from a foreign key"),
+    ("expression", "filter on a foreign key"),
+    ("expression", "filter on a parent"),
+    ("expression", "filter on a child"),
+    ("expression", "filter without a key"),
+    ("expression", "its column is renamed"),
+    ("expression", "its table is renamed"),
+    ("expression", "its column goes and returns"),
     ("pipeline", "killed service"),
     ("pipeline", "second sink"),
     ("pipeline", "replay beside cascades"),

@@ -8,6 +8,7 @@
 mod bursts;
 mod conversions;
 mod domains;
+mod expressions;
 mod kinds;
 mod partitions;
 mod run;
@@ -54,7 +55,7 @@ pub async fn run(stack: &Stack, seeds: &[u64]) -> Result<Report> {
     let mut batch = Batch {
         stack,
         number,
-        sinks: start_sinks(stack, number, second_doris.as_ref())?,
+        sinks: start_sinks(stack, number, &runs, second_doris.as_ref())?,
         runs,
     };
     if let Err(error) = batch.play().await {
@@ -78,11 +79,18 @@ pub async fn run(stack: &Stack, seeds: &[u64]) -> Result<Report> {
 }
 
 /// The first has capture too. The second fills another Doris, so both have the same comparison.
-fn start_sinks(stack: &Stack, number: u64, second: Option<&Doris>) -> Result<Vec<Pipeline>> {
+fn start_sinks(
+    stack: &Stack,
+    number: u64,
+    runs: &[Run],
+    second: Option<&Doris>,
+) -> Result<Vec<Pipeline>> {
+    let sections: String = runs.iter().map(Run::settings).collect();
     let builder = || {
         stack
             .pipeline(DATABASES)
             .name(&format!("unlogged-{number}"))
+            .toml(&sections)
     };
     let mut first = builder();
     if number % 4 >= 2 {
@@ -150,9 +158,7 @@ impl Batch<'_> {
         for sink in &mut self.sinks {
             sink.terminate().await?;
             for run in active(&mut self.runs) {
-                let mut comparison = sink.comparison.clone();
-                comparison.databases = Databases::new(&run.database);
-                if let Err(error) = comparison.ensure_equal().await {
+                if let Err(error) = run.comparison(sink).ensure_equal().await {
                     run.verdict = Some(Verdict::Wrong(format!("After the stop: {error:#}")));
                 }
             }

@@ -7,7 +7,7 @@ use mysql_async::prelude::Queryable;
 use super::bursts::Author;
 use super::kinds::Fallback;
 use crate::fuzz::Verdict;
-use crate::{Answer, Databases, Pipeline, Sql};
+use crate::{Answer, Comparison, Databases, Pipeline, Sql};
 
 /// Statements are drawn without a look at the rows, so some break a key or a foreign key. The
 /// others are a NULL in a key, and a cascade that is too deep.
@@ -44,6 +44,9 @@ impl Run {
             Some(fallback) => run.note(&format!("Snapshots are allowed: {}.", fallback.kind().1)),
             None => run.note("No table may have a second snapshot."),
         }
+        for line in run.settings().lines() {
+            run.note(line);
+        }
         let mut setup = databases.map(|it| format!("CREATE DATABASE {it}")).to_vec();
         setup.extend(run.author.setup());
         run.execute(&setup).await?;
@@ -57,6 +60,19 @@ impl Run {
 
     pub fn pattern(&self) -> String {
         format!("{}.*", self.database)
+    }
+
+    pub fn settings(&self) -> String {
+        let all = self.author.expressions.iter();
+        all.map(|(table, it)| it.to_toml(table)).collect()
+    }
+
+    /// Of the run's own database.
+    pub fn comparison(&self, sink: &Pipeline) -> Comparison {
+        let mut comparison = sink.comparison.clone();
+        comparison.databases = Databases::new(&self.database);
+        comparison.expressions = self.author.expressions.clone();
+        comparison
     }
 
     pub async fn execute(&mut self, statements: &[String]) -> Result<()> {
@@ -83,9 +99,7 @@ impl Run {
                 self.verdict = Some(Verdict::Stuck(format!("Sink {number}: {out}{log}")));
                 return Ok(());
             }
-            let mut comparison = sink.comparison.clone();
-            comparison.databases = Databases::new(&self.database);
-            if let Err(error) = comparison.ensure_equal().await {
+            if let Err(error) = self.comparison(sink).ensure_equal().await {
                 let text = format!("Sink {number}, just after `wait`: {error:#}");
                 self.verdict = Some(Verdict::Wrong(text));
                 return Ok(());
