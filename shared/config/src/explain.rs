@@ -34,6 +34,11 @@ pub(crate) fn explain(error: ConfigError) -> anyhow::Error {
     else {
         return anyhow!(text);
     };
+    // The crate leaves out the dot after an index.
+    let key = key
+        .split_inclusive(']')
+        .map(|it| it.trim_start_matches('.'));
+    let key = key.collect::<Vec<_>>().join(".");
     let schema = schema();
     let setting = key
         .split('.')
@@ -50,5 +55,20 @@ pub(crate) fn explain(error: ConfigError) -> anyhow::Error {
             anyhow!("{text}. {key}: {description}")
         }
         _ => anyhow!(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use config::Environment;
+
+    use super::*;
+
+    #[test]
+    fn a_mistake_in_a_tables_section_names_its_setting() {
+        let toml = "[[table]]\nmatch = 'd.t'\nsoft_delete = 'maybe'";
+        let environment = Environment::default().source(Some([].into()));
+        let error = Config::parse(toml, environment).err().unwrap().to_string();
+        assert!(error.contains(". table[0].soft_delete: "), "{error}");
     }
 }
