@@ -122,17 +122,22 @@ pub fn follow(catalog: &mut Catalog, after_statement: bool) {
 
 /// Lets go of the tables outside the filter that no longer matter.
 pub fn release(catalog: &mut Catalog) {
-    let has_masks = |entry: &Entry| {
-        let was_inside = entry
+    let has_settings = |entry: &Entry| {
+        let masked = entry.definition.masked.iter().map(|it| &it.rule.0);
+        let shaped = entry
             .definition
-            .masked
+            .shape
+            .expressions
             .iter()
-            .any(|it| catalog.filter.covers(&it.rule.0.database));
+            .map(|it| &it.matched);
+        let was_inside = masked
+            .chain(shaped)
+            .any(|it| catalog.filter.covers(&it.database));
         was_inside || entry.trail.held.is_some()
     };
     let mut unneeded = catalog.outside.clone();
     unneeded
-        .retain(|name| !catalog.get(name).is_some_and(has_masks) && !is_ancestor(catalog, name));
+        .retain(|name| !catalog.get(name).is_some_and(has_settings) && !is_ancestor(catalog, name));
     for name in unneeded {
         catalog.remove(&name);
     }

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use lockstep_config::TableFilter;
-use lockstep_table::{Charset, ForeignKey, TableDef, TableName};
+use lockstep_table::{Charset, ForeignKey, TableDef, TableExpression, TableName};
 use lockstep_wire::{Cause, Problem, Sequence, TableId};
 
 use super::ancestors::{Ancestors, Unseen};
 use super::chosen_keys::ChosenKeys;
 use super::entry::{Entry, OldValues};
-use super::masks::{Doubt, Formers, Masks, guard};
+use super::masks::{Doubt, Formers, Masks, guard, originals};
 use super::shapes::{self, Shapes};
 
 pub struct Catalog {
@@ -246,7 +246,8 @@ impl Catalog {
         if entry.is_unresolved() {
             return;
         }
-        let shape = self.shapes.settle(name, &entry.definition.shape);
+        let inherited = self.expressions_of_original(name);
+        let shape = (self.shapes).inherit(name, &entry.definition.shape, inherited);
         let matters = self.filter.captures(name) || entry.published().is_some();
         if shape.is_outdated && matters && entry.refusal.is_none() {
             let reason = "table.where or table.computed is to be applied to it anew";
@@ -258,6 +259,12 @@ impl Catalog {
         if !entry.definition.shape.is_outdated {
             entry.refusal = shapes::conflict(&entry.definition);
         }
+    }
+
+    /// Those of the table that an online schema change has named this one after, if any.
+    pub fn expressions_of_original(&self, name: &TableName) -> &[TableExpression] {
+        let original = originals(name).find_map(|name| self.get(&name));
+        original.map_or(&[], |it| &it.definition.shape.expressions)
     }
 
     /// The shape no longer suits the server or this release, so it is made anew.

@@ -252,12 +252,15 @@ impl Layout {
 
     /// Adds another table's column as a value, under an id that no column here has.
     pub fn push_foreign(&mut self, column: &LayoutColumn) {
-        let ids = self
-            .columns
-            .iter()
-            .filter(|it| !it.is_own())
-            .map(|it| it.id.0);
-        let id = ColumnId(ids.max().map_or(0, |id| id + 1));
+        let is_computed = column.id.is_computed();
+        let is_alike = |it: &&LayoutColumn| !it.is_own() && it.id.is_computed() == is_computed;
+        let last = self.columns.iter().filter(is_alike).map(|it| it.id.0).max();
+        let first = if is_computed {
+            ColumnId::computed(0)
+        } else {
+            ColumnId(0)
+        };
+        let id = last.map_or(first, |id| ColumnId(id + 1));
         self.columns.push(LayoutColumn {
             id,
             key: false,

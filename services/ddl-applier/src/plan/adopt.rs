@@ -279,7 +279,9 @@ fn copy(
     layout: &Layout,
     zone: Option<&Zone>,
 ) -> Result<(Way, bool), String> {
-    let (mut values, mut is_faithful, mut is_verbatim) = (Vec::new(), true, true);
+    // Nothing tells whether the other job had the same filter and computed columns.
+    let mut is_faithful = definition.shape.is_empty();
+    let (mut values, mut is_verbatim) = (Vec::new(), true);
     for (source, ours) in definition
         .columns
         .iter()

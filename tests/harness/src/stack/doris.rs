@@ -94,7 +94,7 @@ impl Doris {
         self.load_lines(table, row.to_string(), headers).await
     }
 
-    pub(crate) async fn load_lines(
+    pub async fn load_lines(
         &self,
         table: &str,
         lines: String,

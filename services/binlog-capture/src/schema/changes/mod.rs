@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockstep_ddl::{Change, follow_column_renames, follow_rename};
-use lockstep_table::{ColumnId, Condition, ForeignKey, RemovedRows, TableDef, TableName};
+use lockstep_table::{ColumnId, Condition, ForeignKey, RemovedRows, Shape, TableDef, TableName};
 use lockstep_wire::{Action, Cause};
 
 use self::alter::Alter;
@@ -57,8 +57,8 @@ struct Edit<'a> {
     effects: BTreeMap<TableName, Effect>,
     /// Published tables that no captured name holds any more, by their published names.
     departed: BTreeMap<TableName, Entry>,
-    /// The names that the statement has moved their own tables away from.
-    vacated: BTreeSet<TableName>,
+    /// The names that the statement has moved their own tables away from, with those tables' shapes.
+    vacated: BTreeMap<TableName, Shape>,
     moves: Moves,
     outcome: Outcome,
 }
@@ -94,8 +94,8 @@ pub fn apply(catalog: &mut Catalog, changes: Vec<Change>, is_busy: bool) -> Outc
     outcome
 }
 
-/// A RENAME that is not trusted may still have moved masked columns, and its children's foreign
-/// keys, to the new name.
+/// A RENAME that is not trusted may still have moved masks, expressions and its children's foreign
+/// keys to the new name.
 pub fn suspect_renames(catalog: &mut Catalog, changes: &[Change]) {
     for change in changes {
         let Change::Renamed { from, to } = change else {
@@ -112,7 +112,7 @@ pub fn suspect_renames(catalog: &mut Catalog, changes: &[Change]) {
         let Some(moved) = catalog
             .get(from)
             .map(|it| it.definition.clone())
-            .filter(|it| !it.masked.is_empty())
+            .filter(|it| !it.masked.is_empty() || !it.shape.is_empty())
         else {
             continue;
         };
@@ -161,7 +161,9 @@ impl Edit<'_> {
                 mut definition,
                 like,
             } => {
-                definition.shape = self.catalog.shapes.settle_copy(&name, &definition.shape);
+                let inherited = self.catalog.expressions_of_original(&name);
+                definition.shape =
+                    (self.catalog.shapes).settle_new(&name, &definition.shape, inherited);
                 let trail = like
                     .and_then(|like| self.catalog.get(&like))
                     .map(|it| it.trail.of_copy());
@@ -421,15 +423,16 @@ impl Edit<'_> {
         match entry {
             Some(mut entry) => {
                 guard::carry_unread(self.catalog, &from, &mut entry);
-                // The new name may have other expressions.
-                entry.refusal = None;
+                // A table that waits to be read has not yet been given the expressions of its name.
+                let shape = self.catalog.shapes.settle(&from, &entry.definition.shape);
                 // The rows that Doris has under the new name were never this table's.
                 entry.forget_lesser_cause(Cause::Truncated);
                 // A name that it only passes through, as in a swap, has no claim on the next table.
                 if !matches!(effect, Some(Effect::Renamed)) {
                     guard::vacate(self.catalog, &from, &entry, false);
-                    self.vacated.insert(from.clone());
+                    self.vacated.insert(from.clone(), shape.clone());
                 }
+                entry.reshape(self.shape_at(&to, &shape));
                 follow_rename(Arc::make_mut(&mut entry.definition), &from, &from, &to);
                 guard::succeed(self.catalog, &to, &mut entry, Arrival::Filled);
                 if is_inside
@@ -444,8 +447,10 @@ impl Edit<'_> {
                 self.catalog.insert(&to, entry);
             }
             None if is_inside => {
+                let shape = self.catalog.shapes.settle(&from, &Shape::default());
                 let definition = TableDef {
                     masked: self.catalog.masks.expected(&from),
+                    shape: self.shape_at(&to, &shape),
                     ..TableDef::default()
                 };
                 let mut entry = Entry::new(Arc::new(definition));
@@ -460,6 +465,12 @@ impl Edit<'_> {
         self.effects.insert(to, effect.unwrap_or_default());
     }
 
+    /// A table that takes another's place, as in a cut-over, gets that one's expressions too.
+    fn shape_at(&self, name: &TableName, shape: &Shape) -> Shape {
+        let inherited = self.vacated.get(name).map_or(&[][..], |it| &it.expressions);
+        self.catalog.shapes.inherit(name, shape, inherited)
+    }
+
     /// A renamed table whose rows were not being published is not whole in Doris, or not there at
     /// all. If its new name is in use there, the two tables give up what they were published as, so
     /// that the name keeps its Doris table. Returns the name that the renamed one has given up.
@@ -470,7 +481,7 @@ impl Edit<'_> {
                 .is_some_and(|published| published.name == *name)
         };
         let is_whole = |entry: &Entry| entry.streaming().is_some();
-        let was_in_use = self.vacated.contains(name) || self.departed.contains_key(name);
+        let was_in_use = self.vacated.contains_key(name) || self.departed.contains_key(name);
         if !was_in_use
             || self
                 .catalog
@@ -491,7 +502,11 @@ impl Edit<'_> {
             .as_ref()
             .and_then(|was| self.catalog.get(was))
             .is_some_and(|entry| entry.published().is_some());
-        if is_refilled || holders.iter().any(|holder| self.vacated.contains(holder)) {
+        if is_refilled
+            || holders
+                .iter()
+                .any(|holder| self.vacated.contains_key(holder))
+        {
             return None;
         }
         if holders.is_empty() && !self.departed.contains_key(name) {

@@ -138,11 +138,12 @@ impl Entry {
     /// Whether its definition has followed every statement, even if it is to be read from the
     /// server again.
     pub fn is_followed(&self) -> bool {
-        !self.is_unresolved
-            || !self.is_blank()
-                && self
-                    .need()
-                    .is_some_and(|need| need.cause < Cause::Unresolved)
+        // A newcomer may be unresolved only because its expressions need its collations.
+        let has_missed_none = |need: &Need| {
+            need.cause < Cause::Unresolved
+                || self.definition.shape.is_outdated && !need.has(Cause::Unresolved)
+        };
+        !self.is_unresolved || !self.is_blank() && self.need().is_some_and(has_missed_none)
     }
 
     /// What the sinks have, or get with the next statement.
@@ -220,6 +221,17 @@ impl Entry {
             self.request_snapshot(Cause::Requested, "its masks changed");
         }
         self.definition = Arc::new(definition);
+    }
+
+    /// The table has got another name, whose expressions may be others.
+    pub fn reshape(&mut self, shape: Shape) {
+        self.refusal = None;
+        if shape.is_outdated {
+            self.suspend_if_published();
+        }
+        if self.definition.shape != shape {
+            Arc::make_mut(&mut self.definition).shape = shape;
+        }
     }
 
     pub fn set_chosen_key(&mut self, key: Vec<ColumnId>) {

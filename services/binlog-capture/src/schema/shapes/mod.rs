@@ -26,6 +26,13 @@ pub use self::checks::{after_alter, conflict};
 pub use self::program::Program;
 use super::masks::originals;
 
+/// A computed column's folded name. The filter has none.
+type Place = Option<String>;
+
+fn place_of(expression: &TableExpression) -> Place {
+    expression.name.as_deref().map(fold_as_mysql)
+}
+
 /// The settings' expressions. It is cheap to clone.
 #[derive(Clone, Default)]
 pub struct Shapes {
@@ -60,60 +67,100 @@ impl Shapes {
         })
     }
 
-    /// The expressions that the settings give the name. Of two for one column, the later counts.
-    fn listed<'a>(&'a self, table: &'a TableName) -> impl Iterator<Item = TableExpression> + 'a {
-        let sections = self.sections.iter().filter(|it| it.matches(table));
-        sections.flat_map(Table::expressions).map(|(name, text)| {
-            let digest = short_hash(text);
-            let operand = |name: &str| Operand {
-                written: name.into(),
-                name: name.into(),
-                collation: None,
-                is_zerofill: false,
-            };
-            let columns = self.by_digest[&digest].columns();
-            TableExpression {
-                name: name.cloned(),
-                matched: table.clone(),
-                digest,
-                operands: columns.into_iter().map(operand).collect(),
-                result: None,
+    /// The expressions that the settings give the name, each with its section. Of two for one place,
+    /// the later counts.
+    fn listed(&self, table: &TableName) -> BTreeMap<Place, (TableExpression, &Table)> {
+        let mut listed = BTreeMap::new();
+        for section in self.sections.iter().filter(|it| it.matches(table)) {
+            for (name, text) in section.expressions() {
+                let expression = self.unbound(table, name, text);
+                listed.insert(place_of(&expression), (expression, section));
             }
-        })
+        }
+        listed
+    }
+
+    fn unbound(&self, table: &TableName, name: Option<&String>, text: &str) -> TableExpression {
+        let digest = short_hash(text);
+        let operand = |name: &str| Operand {
+            written: name.into(),
+            name: name.into(),
+            collation: None,
+            is_zerofill: false,
+        };
+        let columns = self.by_digest[&digest].columns();
+        TableExpression {
+            name: name.cloned(),
+            matched: table.clone(),
+            digest,
+            operands: columns.into_iter().map(operand).collect(),
+            result: None,
+        }
     }
 
     /// The table's expressions, not yet bound. One of `followed` stays for as long as its setting
-    /// stands, unless the table's present name has another in its place.
-    fn wanted(&self, table: &TableName, followed: &[TableExpression]) -> Vec<TableExpression> {
-        let place = |it: &TableExpression| it.name.as_deref().map(fold_as_mysql);
+    /// stands, unless a section that is only for the table's present name has another in its place.
+    fn wanted<'a>(
+        &self,
+        table: &TableName,
+        followed: impl IntoIterator<Item = &'a TableExpression>,
+    ) -> Vec<TableExpression> {
         let mut wanted = BTreeMap::new();
-        for earlier in followed.iter().filter(|it| it.matched != *table) {
-            let listed = self.listed(&earlier.matched);
-            let successor = listed.filter(|it| place(it) == place(earlier)).last();
-            wanted.extend(successor.map(|it| (place(&it), it)));
+        for earlier in followed {
+            let successor = self.listed(&earlier.matched).remove(&place_of(earlier));
+            wanted.extend(successor.map(|(it, _)| (place_of(earlier), it)));
         }
         for name in originals(table).chain([table.clone()]) {
-            wanted.extend(self.listed(&name).map(|it| (place(&it), it)));
+            for (place, (expression, section)) in self.listed(&name) {
+                let has_lost = |winner: &TableExpression| {
+                    section.matches(&winner.matched) && !winner.is_same_as(&expression)
+                };
+                if !wanted.get(&place).is_some_and(has_lost) {
+                    wanted.insert(place, expression);
+                }
+            }
         }
         wanted.into_values().collect()
     }
 
     /// The table's shape under the settings, given the one that it has had.
     pub fn settle(&self, table: &TableName, shape: &Shape) -> Shape {
-        self.reconcile(self.wanted(table, &shape.expressions), shape)
+        self.inherit(table, shape, &[])
     }
 
-    /// Does as `settle` for a table that was created like another, whose expressions do not follow.
-    pub fn settle_copy(&self, table: &TableName, shape: &Shape) -> Shape {
-        let wanted = self.wanted(table, &[]);
+    /// Does as `settle` for a table that stands in for one with the `inherited` expressions.
+    pub fn inherit(
+        &self,
+        table: &TableName,
+        shape: &Shape,
+        inherited: &[TableExpression],
+    ) -> Shape {
+        let wanted = self.wanted(table, shape.expressions.iter().chain(inherited));
+        self.reconcile(wanted, shape, inherited)
+    }
+
+    /// Does as `inherit` for a new table. If it was created like another, it has that one's shape,
+    /// whose expressions do not follow.
+    pub fn settle_new(
+        &self,
+        table: &TableName,
+        shape: &Shape,
+        inherited: &[TableExpression],
+    ) -> Shape {
+        let wanted = self.wanted(table, inherited);
         // Nothing was published under the other table's shape, so there is nothing to take back.
         if wanted.is_empty() {
             return Shape::default();
         }
-        self.reconcile(wanted, shape)
+        self.reconcile(wanted, shape, inherited)
     }
 
-    fn reconcile(&self, mut expressions: Vec<TableExpression>, shape: &Shape) -> Shape {
+    fn reconcile(
+        &self,
+        mut expressions: Vec<TableExpression>,
+        shape: &Shape,
+        inherited: &[TableExpression],
+    ) -> Shape {
         if expressions.is_empty() && shape.is_empty() && !shape.is_outdated {
             return Shape::default();
         }
@@ -121,12 +168,13 @@ impl Shapes {
             || shape.zone != self.zone
             || shape.expressions.len() != expressions.len();
         for wanted in &mut expressions {
-            match shape.expressions.iter().find(|it| it.is_same_as(wanted)) {
-                Some(bound) => {
-                    wanted.operands.clone_from(&bound.operands);
-                    wanted.result.clone_from(&bound.result);
-                }
-                None => is_outdated = true,
+            let is_it = |it: &&TableExpression| it.is_same_as(wanted);
+            let own = shape.expressions.iter().find(is_it);
+            is_outdated |= own.is_none();
+            // An inherited one tells at least which columns have been renamed.
+            if let Some(bound) = own.or(inherited.iter().find(is_it)) {
+                wanted.operands.clone_from(&bound.operands);
+                wanted.result.clone_from(&bound.result);
             }
         }
         Shape {

@@ -173,3 +173,53 @@ fn a_mistake_names_its_setting() {
         "{error}"
     );
 }
+
+fn filter_of(rehearsal: &Rehearsal, table: &str) -> Option<u64> {
+    let filter = rehearsal.entry(table).definition.shape.filter();
+    filter.map(|it| it.digest)
+}
+
+#[test]
+fn no_chain_of_renames_and_copies_loses_the_filter() {
+    let rotate = |old| format!("CREATE TABLE next LIKE t; RENAME TABLE t TO {old}, next TO t");
+    let rotations = ["a", "b", "u"].map(rotate).join(";");
+    for statements in [
+        "RENAME TABLE t TO u; CREATE TABLE _u_gho LIKE u; RENAME TABLE u TO _u_del, _u_gho TO u",
+        "RENAME TABLE t TO u; CREATE TABLE next LIKE u; RENAME TABLE u TO old, next TO u",
+        "RENAME TABLE t TO v; CREATE TABLE _v_new LIKE v; RENAME TABLE _v_new TO u",
+        "RENAME TABLE t TO archive.t; RENAME TABLE archive.t TO u",
+        "DROP TABLE t; RENAME TABLE t TO u",
+        &rotations,
+    ] {
+        let mut rehearsal = started(SETTINGS);
+        rehearsal.run(statements).restart(SETTINGS);
+        rehearsal.read("u", COLUMNS).snapshot();
+        let row = "{'id':1,'tenant':8,'qty':2,'price':3,'note':4}";
+        assert_eq!(published(&rehearsal, "u", row), None, "{statements}");
+    }
+}
+
+#[test]
+fn only_a_section_for_the_new_name_alone_overrides_a_filter() {
+    let settings = format!(
+        "{{'match': 'd.v', 'where': 'TRUE'}}, {{'match': 'd./[tu]/', 'where': 'qty > 0'}}, {SETTINGS}"
+    );
+    let mut rehearsal = started(&settings);
+    rehearsal.run("RENAME TABLE t TO u");
+    assert_eq!(filter_of(&rehearsal, "u"), Some(short_hash("tenant = 7")));
+    rehearsal.run("RENAME TABLE u TO v");
+    assert_eq!(filter_of(&rehearsal, "v"), Some(short_hash("TRUE")));
+}
+
+#[test]
+fn a_column_is_followed_before_its_new_table_has_been_read() {
+    let statements = format!(
+        "CREATE TABLE t ({COLUMNS}); ALTER TABLE t DROP note;
+         ALTER TABLE t RENAME COLUMN tenant TO shop; ALTER TABLE t ADD tenant INT"
+    );
+    let mut rehearsal = Rehearsal::new(SETTINGS, &statements);
+    let columns = "id INT PRIMARY KEY, shop INT, qty INT, price INT, tenant INT";
+    rehearsal.read("t", columns).snapshot();
+    let row = "{'id':1,'shop':7,'qty':2,'price':3,'tenant':0}";
+    assert!(published(&rehearsal, "t", row).is_some());
+}

@@ -61,11 +61,11 @@ pub fn plan_column_copies(mut draft: Draft, holder: Holder) -> Option<Plan> {
     let by_id =
         !is_another_tables && !own.is_behind && Matching::after(&change.action) == Matching::ById;
     let has_name = |column: &LayoutColumn, name: &str| names::stands_for(&column.name, name);
-    let is_masked = |column: &LayoutColumn| {
-        wanted
-            .masked
-            .iter()
-            .any(|it| has_name(column, &it.name) || by_id && it.column == column.id)
+    // MySQL never had a computed column, and its values may come from one that is masked by now.
+    let is_withheld = |column: &LayoutColumn| {
+        let mut masked = wanted.masked.iter();
+        masked.any(|it| has_name(column, &it.name) || by_id && it.column == column.id)
+            || column.id.is_computed() && !column.is_own() && !column.key
     };
     let is_dropped = |column: &&LayoutColumn| {
         let is_same = |source: &Column| {
@@ -76,7 +76,7 @@ pub fn plan_column_copies(mut draft: Draft, holder: Holder) -> Option<Plan> {
             }
         };
         !column.is_own()
-            && !is_masked(column)
+            && !is_withheld(column)
             && (copies_all || !wanted.columns.iter().any(is_same))
     };
     let dropped: Vec<_> = target
@@ -104,7 +104,7 @@ pub fn plan_column_copies(mut draft: Draft, holder: Holder) -> Option<Plan> {
             .columns
             .iter()
             .filter(is_needed)
-            .filter(|column| !is_masked(column));
+            .filter(|column| !is_withheld(column));
         let layout = Layout {
             columns: columns
                 .map(|column| LayoutColumn {

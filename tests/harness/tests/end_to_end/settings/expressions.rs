@@ -275,3 +275,34 @@ async fn a_shards_row_that_leaves_the_filter_is_marked() -> Result<()> {
     rig.verify().await?;
     rig.finish().await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn adoption_keeps_no_row_that_the_filter_leaves_out() -> Result<()> {
+    let stack = Stack::start("rig").await?;
+    stack.doris.sql.execute("CREATE DATABASE d").await?;
+    let theirs = "CREATE TABLE d.t (id INT NOT NULL, v INT) UNIQUE KEY(id) \
+        DISTRIBUTED BY HASH(id) BUCKETS 3 PROPERTIES ('replication_num' = '1')";
+    stack.doris.sql.execute(theirs).await?;
+    let rows = "{\"id\":1,\"v\":1}\n{\"id\":2,\"v\":0}\n";
+    stack.doris.load_lines("d/t", rows.into(), &[]).await?;
+    let tables = "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 0)";
+    let settings =
+        "mysql.start = 'latest'\n[[table]]\nmatch = 'd.t'\nadopt = true\nwhere = 'v > 0'";
+    let mut rig = Rig::on(stack, tables, settings).await?;
+    rig.restart().await?;
+    rig.expect("id", "t", "1").await?;
+    rig.finish().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_copy_of_a_computed_column_outlasts_a_mask() -> Result<()> {
+    let section = "[[table]]\nmatch = 'd.t'\nkeep_on = ['drop_column']\n";
+    let mut rig = Rig::start(ORDERS, &format!("{section}computed.copy = 'note'")).await?;
+    rig.expect("copy", "t", "a secret secret").await?;
+    rig.reconfigure(&format!("{section}mask_columns = 'note'"))
+        .await?;
+    rig.expect("note", "t", "*** *** ***").await?;
+    rig.pipeline.command(&["wait"]).await?;
+    assert_eq!(rig.tables().await?, ["t"]);
+    rig.finish().await
+}
