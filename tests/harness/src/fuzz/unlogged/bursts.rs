@@ -92,7 +92,7 @@ impl Author {
                 2 => self.without_checks(),
                 3 => self.alter(),
                 4 if self.fallback == Some(Fallback::TypeChange) => self.change_type(),
-                4 if self.fallback == Some(Fallback::Expressions) => self.detour(),
+                4 | 9 | 10 if self.fallback == Some(Fallback::Expressions) => self.detour(),
                 5 | 6 => self
                     .statements
                     .extend(self.partitioned.burst(&mut self.rng, &mut self.tally)),
