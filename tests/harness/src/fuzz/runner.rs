@@ -9,6 +9,8 @@ use crate::{Doris, Kafka, MySql, Pipeline, Role, RunDir, Stack};
 
 /// Each has its own MySQL, and mostly waits.
 const PIPELINES_AT_ONCE: usize = 4;
+/// Each seed of this part runs its own `wait`, and forty of those starve a broker on two cores.
+const UNLOGGED_AT_ONCE: usize = 2;
 /// Many runs share the budget for refreshes, which would otherwise set the pace.
 pub(super) const NO_RESTS: &str = "snapshot.refresh_percent = 200";
 
@@ -40,18 +42,17 @@ pub async fn run(first_seed: u32, runs: u32, parts: &[Part]) -> Result<Report> {
     let cascades = seeds
         .chunk_by(|first, next| unlogged::pipeline_of(*first) == unlogged::pipeline_of(*next))
         .map(|seeds| (Part::Unlogged, seeds));
-    let batches = stories
-        .chain(grammars)
-        .chain(cascades)
-        .filter(|(part, _)| parts.is_empty() || parts.contains(part));
-    let batches = stream::iter(batches).map(|(part, seeds)| run_batch(&dir, &kafka, part, seeds));
+    let is_wanted = |(part, _): &(Part, _)| parts.is_empty() || parts.contains(part);
+    let light: Vec<_> = stories.chain(grammars).filter(is_wanted).collect();
+    let heavy: Vec<_> = cascades.filter(is_wanted).collect();
     let mut report = Report::default();
-    for batch in batches
-        .buffer_unordered(PIPELINES_AT_ONCE)
-        .try_collect::<Vec<_>>()
-        .await?
-    {
-        report.add(batch);
+    for (batches, at_once) in [(light, PIPELINES_AT_ONCE), (heavy, UNLOGGED_AT_ONCE)] {
+        let mut batches = stream::iter(batches)
+            .map(|(part, seeds)| run_batch(&dir, &kafka, part, seeds))
+            .buffer_unordered(at_once);
+        while let Some(batch) = batches.try_next().await? {
+            report.add(batch);
+        }
     }
     drop(kafka);
     report.print(dir.path());
