@@ -71,6 +71,9 @@ impl Table {
             held: Held::default(),
             recent: Recent {
                 names_in_doris: [policy.name_in_doris.clone()].into(),
+                // A new table with expressions is published only from its first snapshot on.
+                awaits_snapshot: policy.has_expressions,
+                is_suspended: policy.has_expressions,
                 ..Recent::default()
             },
             was_partitioned: policy.partition_unit.is_some(),
