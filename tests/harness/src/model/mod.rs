@@ -145,10 +145,8 @@ impl Model {
                         column,
                     ));
                 }
-                let may_miss_rename =
-                    self.upset >= Some(Upset::Resync) && self.table(table).recent.was_cut_over;
                 if let Change::Rename { from, .. } = change
-                    && may_miss_rename
+                    && self.may_copy_renamed_column(self.table(table))
                 {
                     let copy = Remnant::of_column(&self.database, self.table(table), from);
                     self.remnants.extend(copy.map(Remnant::optional));
@@ -191,6 +189,16 @@ impl Model {
         }
         self.departed.follow(&self.settings);
         self.note_secrets();
+    }
+
+    /// Whether capture may not see that a column of the table is renamed now.
+    pub fn may_miss_rename(&self, table: &Table) -> bool {
+        self.upset >= Some(Upset::Resync) && table.recent.was_cut_over
+    }
+
+    /// Whether the sinks may take a renamed column for a dropped one.
+    fn may_copy_renamed_column(&self, table: &Table) -> bool {
+        self.may_miss_rename(table) || table.policy.has_expressions && table.recent.is_suspended
     }
 
     /// Kept and marked rows never pass into or out of a merged table, nor to another shard's name.

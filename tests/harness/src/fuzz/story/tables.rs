@@ -215,6 +215,10 @@ impl Author {
                 // another name.
                 let renamable: &[_] = if self.has_reviewed_masks() { &["card", "phone", "mail", "v"] } else { &["v"] };
                 let first = pick(&mut self.rng, renamable).to_owned();
+                // An expression that loses its column parks the table until the setting is corrected.
+                if first == "v" && table.policy.has_expressions && self.model.may_miss_rename(table) {
+                    return None;
+                }
                 let second = format!("{first}2");
                 let (from, to) = if definition.column(&first).is_some() { (first, second) } else { (second, first) };
                 Change::Rename { from, to }
