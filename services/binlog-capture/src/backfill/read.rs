@@ -39,6 +39,7 @@ pub struct Reader {
     pub seen: Option<GtidSet>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "There is one for each chunk.")]
 pub enum Answer {
     /// The key that ends a chunk, unless the whole range is one.
     Bound {
