@@ -7,8 +7,11 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
+use crate::support::load::occupy;
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_few_seeded_runs_end_equal() -> Result<()> {
+    let _turn = occupy(1).await;
     let report = fuzz::run(1, 6, &[Part::Grammar]).await?;
     assert_eq!(report.passed(), 6);
     assert!(
@@ -21,6 +24,7 @@ async fn a_few_seeded_runs_end_equal() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_few_seeded_runs_with_settings_end_as_the_model_says() -> Result<()> {
+    let _turn = occupy(1).await;
     let report = fuzz::run(8, 6, &[Part::Settings]).await?;
     assert_eq!(report.passed(), 6);
     let missed = report.tally.at_zero();
@@ -37,6 +41,7 @@ async fn a_few_seeded_runs_with_settings_end_as_the_model_says() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_few_seeded_runs_of_cascades_and_keyless_changes_take_no_snapshot() -> Result<()> {
+    let _turn = occupy(2).await;
     assert_eq!(fuzz::run(7, 7, &[Part::Unlogged]).await?.passed(), 7);
     Ok(())
 }

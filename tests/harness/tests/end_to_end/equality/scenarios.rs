@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use lockstep_harness::scenario::{self, Outcome};
 
+use crate::support::load::occupy;
+
 /// The starts of the names of the scenarios that must be followed through the binlog alone.
 /// Another snapshot would make them equal too, and hide the fault.
 const STREAMED: [&str; 9] = [
@@ -19,6 +21,7 @@ const STREAMED: [&str; 9] = [
 
 #[tokio::test(flavor = "multi_thread")]
 async fn streamed_scenarios_end_equal_with_no_repeat_snapshot() -> Result<()> {
+    let _turn = occupy(1).await;
     let (streamed, _) = streamed_and_other_files()?;
     for start in STREAMED {
         assert!(
@@ -35,6 +38,7 @@ async fn streamed_scenarios_end_equal_with_no_repeat_snapshot() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn other_scenarios_end_equal() -> Result<()> {
+    let _turn = occupy(1).await;
     let (_, others) = streamed_and_other_files()?;
     assert_none(&scenario::run(&others).await?, "failed", Result::is_err);
     Ok(())

@@ -10,6 +10,7 @@ use crate::commands::start_up::assert_refused;
 use crate::kafka::admin::{Admin, listed_settings};
 use crate::kafka::records;
 use crate::security::logins::wait_for_log;
+use crate::support::load::occupy;
 
 /// Each names a pipeline and its database, and has the `max.message.bytes` that its topics must
 /// get.
@@ -48,6 +49,7 @@ fn assert_finding(checked: &Value, setting: &str, grade: &str, text: &str) -> Re
 
 #[tokio::test(flavor = "multi_thread")]
 async fn default_settings_run_under_each_services_limits_and_check_agrees() -> Result<()> {
+    let _turn = occupy(2).await;
     let dir = RunDir::create("hosted")?;
     let (mysql, kafka) = tokio::try_join!(MySql::start(&dir, &[]), Kafka::start_hosted(&dir))?;
     let mut stack = Stack {

@@ -12,6 +12,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::kafka::admin::Admin;
 use crate::kafka::records;
+use crate::support::load::occupy;
 
 const UNCLEAN: &str = "unclean.leader.election.enable";
 
@@ -90,6 +91,7 @@ async fn stops_with(pipeline: &mut Pipeline, words: &str) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_loss_on_any_topic_heals_or_stops_with_the_fix() -> Result<()> {
+    let _turn = occupy(1).await;
     let dir = RunDir::create("lost-records")?;
     let (mysql, kafka) = tokio::try_join!(MySql::start(&dir, &[]), Kafka::start(&dir))?;
     let mut stack = Stack {
